@@ -1,0 +1,27 @@
+"""A pytest plugin and CI gate for GPU kernel performance.
+
+The names in ``__all__`` and in :mod:`pytest_rocprof.extend` are the public API. Every other module is internal.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import compare, load, merge, save
+    from .errors import RocprofError
+    from .plugin.fixture import GpuProfile
+    from .regions import region
+
+__version__ = "0.1.0"
+__all__ = ["GpuProfile", "RocprofError", "compare", "load", "merge", "region", "save"]
+
+# pytest imports this package at every start, so nothing is loaded until it is used.
+_HOMES = {"GpuProfile": ".plugin.fixture", "RocprofError": ".errors", "region": ".regions"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, ".api"), __name__), name)

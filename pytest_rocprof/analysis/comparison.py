@@ -1,0 +1,139 @@
+"""The outcome of a comparison. Every report renders this one value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal
+
+from ..model.device import Device
+from ..model.kernel import Kernel, Resources
+from ..model.samples import Samples
+
+
+class Verdict(str, Enum):
+    """In the order that reports list them: worst first."""
+
+    ERROR = "error"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    MISSING = "missing"
+    NEW = "new"
+    IMPROVED = "improved"
+    UNCHANGED = "unchanged"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The session's choices. A test's own `Criteria` override the threshold and the floor."""
+
+    threshold: float = 0.03
+    #: None leaves the floor to the rule.
+    floor_ns: int | None = None
+    #: Also fail inconclusive, new and missing tests.
+    strict: bool = False
+    #: With fewer current processes than this, a test that looks regressed is inconclusive.
+    min_processes: int = 1
+
+
+@dataclass(frozen=True)
+class Side:
+    """One series in the baseline or in the current run."""
+
+    p50_ns: float
+    p95_ns: float
+    p99_ns: float
+    processes: tuple[Samples, ...]
+    #: Launches per round.
+    launches: float
+    kernel: Kernel | None = None
+    resources: Resources | None = None
+    counters: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Series:
+    """The verdict on a test's total, one of its kernels, or its copies in one direction."""
+
+    name: str
+    kind: Literal["total", "kernel", "copy"]
+    verdict: Verdict
+    before: Side | None
+    after: Side | None
+    threshold: float
+    #: What decided the verdict, and what `change` and `interval` are of.
+    statistic: Literal["p50", "p95", "p99", "launches"] = "p50"
+    #: As fractions: 0.1 is 10% slower.
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    #: Mann-Whitney U, over the launches.
+    p_value: float | None = None
+    #: The smallest slowdown that this noise would let the gate see.
+    detectable: float | None = None
+    #: What changed with it, one plain sentence each: "VGPRs rose from 4 to 16".
+    causes: tuple[str, ...] = ()
+    #: "compute-bound", "memory-bound" or "often idle", where the counters say.
+    bound: str = ""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one test or region."""
+
+    id: str
+    verdict: Verdict
+    total: Series | None = None
+    #: Worst first.
+    kernels: tuple[Series, ...] = ()
+    copies: tuple[Series, ...] = ()
+    #: Why the verdict is what it is, beyond the series: an error, a broken budget or counter limit, or what makes
+    #: it inconclusive and what would help.
+    reasons: tuple[str, ...] = ()
+    #: What changed with the test as a whole: a replaced kernel, more copies.
+    causes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: Versions, card and readings that differ: name -> (before, after), ready to show.
+    environment: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: Throughput, busy share, copy rates and time per device: label -> (before, after), ready to show; "" is unknown.
+    figures: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: The baseline's id, where the test was rematched by its parameter values.
+    baseline_id: str = ""
+    location: tuple[str, int] | None = None
+    #: Shell commands by purpose ("reproduce", "accept"), filled in by the plugin or the command line.
+    commands: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    #: Worst first.
+    tests: Mapping[str, Result]
+    settings: Settings
+    backend: str
+    device: Device
+    #: Why the comparison as a whole cannot pass: nothing was compared, or a shard is absent.
+    errors: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    ungated: Mapping[str, str] = field(default_factory=dict)
+
+    def fails(self, result: Result) -> bool:
+        undecided = (Verdict.INCONCLUSIVE, Verdict.NEW, Verdict.MISSING)
+        return result.verdict is Verdict.REGRESSED or (self.settings.strict and result.verdict in undecided)
+
+    @property
+    def outcome(self) -> Literal["passed", "failed", "error"]:
+        if self.errors or any(result.verdict is Verdict.ERROR for result in self.tests.values()):
+            return "error"
+        return "failed" if any(map(self.fails, self.tests.values())) else "passed"
+
+    @property
+    def counts(self) -> dict[Verdict, int]:
+        verdicts = [result.verdict for result in self.tests.values()]
+        return {verdict: verdicts.count(verdict) for verdict in Verdict}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison as JSON values, as schemas/comparison.schema.json describes them."""
+        from .export import comparison_to_dict
+
+        return comparison_to_dict(self)

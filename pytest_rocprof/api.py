@@ -1,0 +1,49 @@
+"""The public functions on runs."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from . import store
+from .model.merge import merge
+from .model.run import Run
+from .model.units import parse_duration_ns, parse_percent
+
+if TYPE_CHECKING:
+    from .analysis.comparison import Comparison
+
+__all__ = ["compare", "load", "merge", "save"]
+
+
+def load(path: str | os.PathLike[str], *, by_range: bool = False) -> Run:
+    """Read a stored run, or any trace file or folder.
+
+    A trace is one test. With `by_range`, each outermost range name is a test and each repetition a round.
+    """
+    if stored := store.find_runs(Path(path)):
+        return merge(map(store.read_run, stored))
+    from .readers.runs import read_run
+
+    return read_run(Path(path), by_range=by_range)
+
+
+def save(run: Run, path: str | os.PathLike[str]) -> None:
+    """Write a run in the baseline's format, atomically."""
+    store.write_run(run, Path(path))
+
+
+def compare(
+    baseline: Run, current: Run, *, threshold: str | None = None, floor: str | None = None, strict: bool = False
+) -> Comparison:
+    """Judge `current` against `baseline`. `threshold` reads like `"3%"`, and `floor` like `"1us"`."""
+    from .analysis.compare import compare_runs
+    from .analysis.comparison import Settings
+
+    settings = Settings(
+        threshold=Settings.threshold if threshold is None else parse_percent(threshold, "threshold"),
+        floor_ns=None if floor is None else parse_duration_ns(floor, "floor"),
+        strict=strict,
+    )
+    return compare_runs(baseline, current, settings)

@@ -1,0 +1,90 @@
+"""What a way to capture kernels must offer.
+
+A backend has two halves. `Backend` works in the process that runs the gate, and must never start the GPU runtime
+there. `Capture` works inside each measuring process.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..model.device import Device
+from ..model.trace import Trace, Window
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one measuring process is to record."""
+
+    #: An empty folder for the profiler's files, removed afterwards.
+    folder: Path
+    #: One pass's hardware counters. Empty in a timing run.
+    counters: tuple[str, ...] = ()
+    #: Also record runtime API calls.
+    api_calls: bool = False
+    #: Also record the program's own ranges (ROCTx).
+    ranges: bool = False
+
+
+class Launch(NamedTuple):
+    command: list[str]
+    environment: dict[str, str]
+
+
+class CounterPlan(NamedTuple):
+    """How to collect the counters that a user asked for on one kind of device."""
+
+    #: Groups that fit the hardware, one process each.
+    passes: tuple[tuple[str, ...], ...]
+    notes: tuple[str, ...] = ()
+
+
+class Capture(Protocol):
+    """Made once in a measuring process, before any test module is imported."""
+
+    def start(self) -> None:
+        """Begin recording a test. Its warm-up rounds follow; only what starts inside a window is counted."""
+
+    def synchronize(self) -> None:
+        """Wait until the device is idle."""
+
+    def now_ns(self) -> int:
+        """The time on the clock of this backend's traces."""
+
+    def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace | None:
+        """End the test, given its measured rounds by region name ("" for the test itself).
+
+        Returns what was recorded since `start`, or None if the profiler writes files for `Backend.collect`.
+        """
+
+    def evict_caches(self) -> None:
+        """Empty the device's caches. It is called between windows, so what it launches is not counted."""
+
+
+class Backend(Protocol):
+    name: str
+    #: Whether `auto` may choose it, which it never does for a CPU.
+    automatic: bool
+    #: Whether it records programs that a test starts, without their calling `pytest_rocprof.region`.
+    sees_child_processes: bool
+
+    def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
+        """Why it cannot measure here, with the remedy; None if it can. `auto` passes `need_gpu`."""
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
+        """How to start `command` as a measuring process."""
+
+    def capture(self, request: Request) -> Capture:
+        """Called inside the measuring process."""
+
+    def collect(self, request: Request) -> list[Trace]:
+        """Read what the profiler wrote at exit, one trace per process; empty if `Capture.stop` returns traces."""
+
+    def explain(self, output: str) -> str | None:
+        """The remedy for a known failure, given what a process that crashed, hung or ran no kernel printed."""
+
+    def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
+        """Expand presets and split into passes. Raises `UsageError` if the backend has no counters."""

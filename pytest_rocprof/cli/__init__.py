@@ -1,0 +1,69 @@
+"""`rocprof-gate`. Each command is a module here with `add_arguments(parser)` and `run(args)`, imported when used."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import RocprofError
+
+EXIT_OK, EXIT_REGRESSION, EXIT_ERROR = 0, 1, 2
+_EXIT_INTERRUPTED, _EXIT_BROKEN_PIPE = 130, 141
+
+_COMMANDS = {
+    "summary": "show where a trace's time went",
+    "query": "list a trace's kernels, memory operations or API calls",
+    "convert": "write a trace as CSV, a stored run or a Chrome trace",
+    "compare": "judge a run or trace against a baseline",
+    "merge": "join runs, shards or traces into one stored run",
+    "accept": "copy a saved run's tests into the baseline",
+    "run": "measure any program, and gate it like a test",
+    "calibrate": "measure this runner's noise on an unchanged suite",
+    "report": "write a report of one run or trace",
+    "history": "plot saved runs over commits, and mark where a level shifted",
+    "doctor": "check devices, backends and counters",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would otherwise complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _EXIT_BROKEN_PIPE
+    except (RocprofError, OSError) as error:
+        from ..reports.text import printable
+
+        print(f"rocprof-gate: error: {printable(str(error), lines=True)}", file=sys.stderr)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        print("rocprof-gate: interrupted", file=sys.stderr)
+        return _EXIT_INTERRUPTED
+    return status
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rocprof-gate",
+        description="Read GPU traces, and gate on kernel performance.",
+        epilog="Exit status: 0 passed, 1 regression, 2 bad input or set-up.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"rocprof-gate {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, purpose in _COMMANDS.items():
+        description = purpose[0].upper() + purpose[1:] + "."
+        command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f".{name}", __name__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,34 @@
+"""What a test is held to. A saved run carries this, so that a machine with no GPU reaches the same verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+#: Absolute limits. The percentiles are of the test's GPU time per round; `launches` and `host_ns` are per round too.
+BUDGETS = ("p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts")
+#: Amounts of work per round, from which throughput is shown.
+WORK = ("flops", "bytes", "items")
+
+
+class CounterLimit(NamedTuple):
+    """How far a counter may move from the baseline, as fractions. None leaves that direction free."""
+
+    rise: float | None = None
+    fall: float | None = None
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """A marker's arguments. None means the session's setting."""
+
+    #: The smallest slowdown that fails, as a fraction.
+    threshold: float | None = None
+    #: Thresholds by kernel glob; the first match wins.
+    kernel_thresholds: tuple[tuple[str, float], ...] = ()
+    #: A slowdown of fewer nanoseconds than this never fails.
+    floor_ns: int | None = None
+    budgets: Mapping[str, float] = field(default_factory=dict)
+    counter_limits: Mapping[str, CounterLimit] = field(default_factory=dict)
+    work: Mapping[str, float] = field(default_factory=dict)

@@ -1,0 +1,90 @@
+"""Joins runs: more processes, more tests, or both."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..errors import MismatchError, UsageError
+from .criteria import Criteria
+from .device import Device
+from .identity import require_same_kind
+from .kernel import Kernel
+from .run import IMPORTED, Counter, Entry, Run
+
+
+def merge(runs: Iterable[Run]) -> Run:
+    """Join runs from one kind of device. The inputs are not changed."""
+    runs = list(runs)
+    if not runs:
+        raise UsageError("merge needs at least one run.")
+    kinds = list({(run.backend, run.device): run for run in runs}.values())
+    for position, run in enumerate(kinds):
+        for other in kinds[:position]:
+            require_same_kind(other, run, "merge")
+    shard_counts = sorted({run.shard_count for run in runs if run.shard_count})
+    if len(shard_counts) > 1:
+        raise MismatchError(
+            f"cannot merge shards of a suite split {shard_counts[0]} ways with shards of one split "
+            f"{shard_counts[1]} ways. Pass the shards of one CI run."
+        )
+    entries: dict[str, list[Entry]] = defaultdict(list)
+    for run in runs:
+        for test_id, entry in run.tests.items():
+            entries[test_id].append(entry)
+    measured = [run for run in runs if run.backend != IMPORTED] or runs
+    newest = max(runs, key=lambda run: (run.date, run.commit))
+    return Run(
+        tests={test_id: merge_entries(test_id, entries[test_id]) for test_id in sorted(entries)},
+        backend=measured[0].backend,
+        device=max((run.device for run in measured), key=_detail),
+        complete=(all if shard_counts else any)(run.complete for run in runs),
+        ungated={test_id: why for run in runs for test_id, why in run.ungated.items()},
+        shards=frozenset().union(*(run.shards for run in runs)),
+        shard_count=max(shard_counts, default=0),
+        commit=newest.commit,
+        date=newest.date,
+        warnings=_once(warning for run in runs for warning in run.warnings),
+    )
+
+
+def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:
+    """Pool one test's processes. The last entry's criteria hold, and any error stays."""
+    if len(entries) == 1:
+        return entries[0]
+    if len({entry.inputs for entry in entries if entry.inputs}) > 1:
+        raise MismatchError(
+            f"cannot merge {test_id}: it had other parameter values in each run. "
+            "Merge runs of one version of the suite, or give the parameters ids of their own."
+        )
+    return replace(
+        entries[-1],
+        processes=tuple(process for entry in entries for process in entry.processes),
+        counters=_merge_counters(entries),
+        criteria=next((entry.criteria for entry in reversed(entries) if entry.criteria != Criteria()), Criteria()),
+        inputs=max(entry.inputs for entry in entries),
+        location=next((entry.location for entry in reversed(entries) if entry.location), None),
+        error=next((entry.error for entry in entries if entry.error), ""),
+        warnings=_once(warning for entry in entries for warning in entry.warnings),
+    )
+
+
+def _merge_counters(entries: Sequence[Entry]) -> dict[Kernel, dict[str, Counter]]:
+    merged: dict[Kernel, dict[str, Counter]] = {}
+    for entry in entries:
+        for kernel, counters in entry.counters.items():
+            known = merged.setdefault(kernel, {})
+            for name, new in counters.items():
+                old = known.get(name, Counter(new.mean, 0))
+                dispatches = old.dispatches + new.dispatches
+                known[name] = Counter(old.mean + (new.mean - old.mean) * new.dispatches / dispatches, dispatches)
+    return merged
+
+
+def _detail(device: Device) -> tuple[bool, bool, str]:
+    return bool(device.architecture), bool(device.compute_units), device.product
+
+
+def _once(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))

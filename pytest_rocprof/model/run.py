@@ -1,0 +1,97 @@
+"""A measured run: tests, their processes, and each process's samples. A baseline is a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .criteria import Criteria
+from .device import Device
+from .kernel import Kernel, Resources
+from .samples import Samples
+
+#: The backend of a run that was read from trace files.
+IMPORTED = "trace"
+#: The backend whose times are the host's, not a device's.
+HOST = "host"
+#: The id of the one test that a trace makes when it is not split by range.
+WHOLE_TRACE = "trace"
+
+
+class Counter(NamedTuple):
+    """A hardware counter's mean per dispatch, and over how many dispatches."""
+
+    mean: float
+    dispatches: int
+
+
+@dataclass(frozen=True)
+class Process:
+    """One test in one fresh process: the unit that the statistics count."""
+
+    #: GPU time of each round. An imported trace with no ranges is one round.
+    total: Samples
+    #: Duration of each launch, over all rounds.
+    kernels: Mapping[Kernel, Samples]
+    resources: Mapping[Kernel, Resources] = field(default_factory=dict)
+    #: Duration of each memory copy, by direction, and the bytes per round where they are known.
+    copies: Mapping[str, Samples] = field(default_factory=dict)
+    copy_bytes: Mapping[str, int] = field(default_factory=dict)
+    #: Host time of each round, synchronisation included.
+    host: Samples | None = None
+    #: Median GPU time per round on each device, only where the test used several.
+    device_ns: Mapping[str, int] = field(default_factory=dict)
+    #: Whichever are known of: busy_share (0 to 1), peak_memory_bytes, clock_mhz, memory_clock_mhz, watts, celsius,
+    #: utilisation_percent, memory_used_bytes, other_processes.
+    readings: Mapping[str, float] = field(default_factory=dict)
+    #: Driver and library versions.
+    versions: Mapping[str, str] = field(default_factory=dict)
+    #: The hashed card, or empty.
+    card: str = ""
+
+    @property
+    def rounds(self) -> int:
+        return self.total.count
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One test, or one named region of a test."""
+
+    processes: tuple[Process, ...] = ()
+    #: From counter passes, which give no durations.
+    counters: Mapping[Kernel, Mapping[str, Counter]] = field(default_factory=dict)
+    criteria: Criteria = field(default_factory=Criteria)
+    #: Where a parametrised test's id is positional (`shape0`): a digest of the test function's id, the region and
+    #: the parameter values. Entries with equal digests measured the same thing, whatever their ids.
+    inputs: str = ""
+    #: The test's file, relative to pytest's root, and its line from 1.
+    location: tuple[str, int] | None = None
+    #: Why the test could not be measured. Such an entry is never written to a baseline.
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    tests: Mapping[str, Entry]
+    backend: str = IMPORTED
+    device: Device = field(default_factory=Device)
+    #: False when tests were filtered out, so that one that is absent is not `missing`.
+    complete: bool = True
+    #: Tests that were selected but gave nothing to gate (skipped, xfailed, failed), with the reason. An id here
+    #: covers that test's regions too, and none of them is `missing`.
+    ungated: Mapping[str, str] = field(default_factory=dict)
+    #: For a split suite: which shards this run holds (from 1), and of how many.
+    shards: frozenset[int] = frozenset()
+    shard_count: int = 0
+    commit: str = ""
+    #: UTC, in ISO 8601: the commit's date where there is one, else the time of measuring.
+    date: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+def belongs_to(entry_id: str, test_id: str) -> bool:
+    """Whether an entry is that test or one of its regions."""
+    return entry_id == test_id or entry_id.startswith(test_id + "::")

@@ -1,0 +1,85 @@
+"""What a profiler recorded in one process, as columns. Readers and backends make these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .device import Device
+from .kernel import Kernel, Resources
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.float64]
+
+
+def _empty() -> Ints:
+    return np.empty(0, np.int64)
+
+
+@dataclass(eq=False)
+class Dispatches:
+    """Kernel launches, one row each, in no promised order. A column that the source lacks is None."""
+
+    #: The table that `kernel` indexes. A kernel stands twice where it ran with different resources.
+    kernels: list[Kernel] = field(default_factory=list)
+    resources: list[Resources] = field(default_factory=list)
+    kernel: Ints = field(default_factory=_empty)
+    start_ns: Ints | None = None
+    end_ns: Ints | None = None
+    #: When the host enqueued the launch.
+    queued_ns: Ints | None = None
+    #: Keys of `Trace.devices`.
+    device: Ints | None = None
+    queue: Ints | None = None
+    correlation: Ints | None = None
+    #: One value per row, reduced over the hardware's dimensions; NaN where the row has none.
+    counters: dict[str, Floats] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.kernel)
+
+
+@dataclass(eq=False)
+class Spans:
+    """Named intervals: memory copies (named by direction), API calls or ranges."""
+
+    names: list[str] = field(default_factory=list)
+    name: Ints = field(default_factory=_empty)
+    start_ns: Ints = field(default_factory=_empty)
+    end_ns: Ints = field(default_factory=_empty)
+    thread: Ints | None = None
+    device: Ints | None = None
+    correlation: Ints | None = None
+    size_bytes: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+
+@dataclass(eq=False)
+class Trace:
+    """One process. It never holds the process's environment variables."""
+
+    dispatches: Dispatches = field(default_factory=Dispatches)
+    copies: Spans = field(default_factory=Spans)
+    calls: Spans = field(default_factory=Spans)
+    ranges: Spans = field(default_factory=Spans)
+    devices: dict[int, Device] = field(default_factory=dict)
+    pid: int | None = None
+    #: Driver, runtime and profiler versions.
+    versions: dict[str, str] = field(default_factory=dict)
+    #: True when the times come from a counter pass. That serialises kernels, so they are never gated.
+    serialised: bool = False
+    #: Records that the profiler says it lost.
+    dropped: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+class Window(NamedTuple):
+    """One round, on the clock of the trace it belongs to. A kernel belongs to the window that holds its start."""
+
+    start_ns: int
+    end_ns: int

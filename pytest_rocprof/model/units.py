@@ -1,0 +1,71 @@
+"""Quantities as users write and read them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from ..errors import UsageError
+
+_QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
+_TIME_NS = {"ns": 1, "us": 1e3, "\u00b5s": 1e3, "\u03bcs": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "min": 60e9, "h": 36e11}
+_BYTES = {"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def _split(value: object) -> tuple[float, str] | None:
+    match = _QUANTITY.fullmatch(str(value))
+    if match is None or not math.isfinite(float(match[1])):
+        return None
+    return float(match[1]), match[2].lower()
+
+
+def parse_percent(value: object, what: str) -> float:
+    """`"3%"` as 0.03. A bare number is refused: 0.5 could be half a percent or a half."""
+    parts = _split(value)
+    if parts and parts[1] == "%":
+        return parts[0] / 100
+    advice = '"3%"'
+    if parts and not parts[1]:
+        number = parts[0]
+        advice = f'"{number * 100:g}%" or "{number:g}%"' if 0 < number < 1 else f'"{number:g}%"'
+    raise UsageError(f"{what} must be a percentage, not {value!r}. Write it as {advice}.")
+
+
+def parse_duration_ns(value: object, what: str) -> int:
+    parts = _split(value)
+    if parts is None or parts[1] not in _TIME_NS:
+        raise UsageError(f'{what} must be a time with its unit, not {value!r}. Write it as "250us", "2ms" or "10s".')
+    return round(parts[0] * _TIME_NS[parts[1]])
+
+
+def parse_bytes(value: object, what: str) -> int:
+    parts = _split(value)
+    if parts is None or parts[1] not in _BYTES:
+        raise UsageError(f'{what} must be a size, not {value!r}. Write it as "512MiB", "2GB" or a number of bytes.')
+    return round(parts[0] * _BYTES[parts[1]])
+
+
+def _scaled(value: float, units: tuple[str, ...], step: float) -> str:
+    for unit in units:
+        if abs(value) < step - 0.05 or unit == units[-1]:
+            break
+        value /= step
+    digits = 0 if unit == units[0] else 1 if abs(value) >= 99.995 else 2 if abs(value) >= 9.9995 else 3
+    return f"{value:.{digits}f} {unit}"
+
+
+def format_ns(ns: float) -> str:
+    return _scaled(ns, ("ns", "us", "ms", "s"), 1000)
+
+
+def format_bytes(size: float) -> str:
+    return _scaled(size, ("B", "KiB", "MiB", "GiB", "TiB"), 1024)
+
+
+def format_change(fraction: float) -> str:
+    return f"{fraction:+.1%}"
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{ending}"
