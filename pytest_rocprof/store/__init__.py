@@ -1,7 +1,6 @@
-"""Stored runs and baselines: the file format, its checks, and safe updates."""
+"""Runs as JSON files: their format, its checks, and where baselines live."""
 
-from pathlib import Path
+from .baselines import DEFAULT_FOLDER, Baselines
+from .runs import find_runs, read_run, write_run
 
-
-def find_runs(path: Path) -> list[Path]:
-    return []
+__all__ = ["DEFAULT_FOLDER", "Baselines", "find_runs", "read_run", "write_run"]

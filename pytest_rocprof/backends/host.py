@@ -1,0 +1,79 @@
+"""Host time per round. It needs nothing, and sees no kernel: each round stands in the trace as one launch."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..errors import UsageError
+from ..model.device import Device
+from ..model.kernel import Kernel, Resources
+from ..model.run import HOST
+from ..model.trace import Dispatches, Trace, Window
+from .protocol import CounterPlan, Launch, Request
+
+HOST_TIME = Kernel("host time")
+#: Larger than a CPU's last-level cache, as far as one core can use it.
+_EVICTION_BYTES = 256 * 2**20
+
+
+def rounds_as_trace(windows: Sequence[Window], device: Device) -> Trace:
+    bounds = np.asarray(windows, dtype=np.int64).reshape(-1, 2)
+    zeros = np.zeros(len(bounds), np.int64)
+    launches = Dispatches([HOST_TIME], [Resources()], zeros, bounds[:, 0], bounds[:, 1], device=zeros)
+    return Trace(launches, devices={0: device})
+
+
+class HostCapture:
+    def __init__(self) -> None:
+        self._ballast = np.empty(0, np.uint8)
+
+    def start(self) -> None:
+        """The windows are all that there is to record."""
+
+    def synchronize(self) -> None:
+        # Without this, a round of asynchronous launches would time only their enqueueing.
+        cuda = getattr(sys.modules.get("torch"), "cuda", None)
+        if cuda is not None and cuda.is_initialized():
+            cuda.synchronize()
+
+    def now_ns(self) -> int:
+        return time.perf_counter_ns()
+
+    def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace:
+        """Only the device: regions may nest, so each makes its own launches with `rounds_as_trace`."""
+        from ..devices import cpu_device
+
+        return Trace(devices={0: cpu_device()})
+
+    def evict_caches(self) -> None:
+        if not self._ballast.size:
+            self._ballast = np.zeros(_EVICTION_BYTES, np.uint8)
+        self._ballast += 1
+
+
+class HostBackend:
+    name = HOST
+    automatic = False
+    sees_child_processes = True
+
+    def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
+        return "it times the host, not a GPU" if need_gpu else None
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
+        return Launch(list(command), dict(environment))
+
+    def capture(self, request: Request) -> HostCapture:
+        return HostCapture()
+
+    def collect(self, request: Request) -> list[Trace]:
+        return []
+
+    def explain(self, output: str) -> str | None:
+        return None
+
+    def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
+        raise UsageError("the host backend has no hardware counters. Use --rocprof-backend=rocprofv3, or ask for none.")

@@ -1,0 +1,137 @@
+"""A run as the text of its file: sorted, one series to a line, and bounded in size."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..model.kernel import Kernel, Resources
+from ..model.run import Entry, Process, Run
+from ..model.samples import MIN_KEPT, Samples
+from .schema import FORMAT, VERSION
+
+#: A process's kernels share this many values, within the bounds below. The total, which is always gated, keeps more.
+_VALUES_PER_PROCESS = 640
+_FEWEST_VALUES, _FEWEST_TOTAL_VALUES, _MOST_VALUES = 32, 100, 200
+
+_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class _Block(dict[str, Any]):
+    """An object that is written with one member to a line."""
+
+
+def encode(run: Run) -> str:
+    tables = _Tables()
+    tests = _Block({test_id: _entry(test_id, run.tests[test_id], tables) for test_id in sorted(run.tests)})
+    device = run.device
+    document = _Block(
+        format=FORMAT,
+        version=VERSION,
+        backend=run.backend,
+        device={"product": device.product, "architecture": device.architecture, "compute_units": device.compute_units},
+        **_present(commit=run.commit, date=run.date, ungated=_sorted(run.ungated), warnings=run.warnings),
+    )
+    if not run.complete:
+        document["complete"] = False
+    if run.shard_count:
+        document["shards"] = {"count": run.shard_count, "held": sorted(run.shards)}
+    document.update(
+        environments=_sorted(tables.environments), names=_sorted(tables.names), kernels=_sorted(tables.kernels)
+    )
+    document["tests"] = tests
+    return "".join(_text(document, "")) + "\n"
+
+
+class _Tables:
+    """What many tests repeat. Keys are hashes of the content, so adding a test changes no other test's lines."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {}
+        self.kernels: dict[str, Any] = {}
+        self.environments: dict[str, Any] = {}
+        self._kernel_keys: dict[tuple[Kernel, Resources | None], str] = {}
+
+    def kernel(self, kernel: Kernel, resources: Resources | None = None) -> str:
+        if (kernel, resources) not in self._kernel_keys:
+            row = _present(grid=[int(n) for n in kernel.grid], block=[int(n) for n in kernel.block])
+            row |= {name: int(n) for name, n in (resources or Resources())._asdict().items() if n is not None}
+            self._kernel_keys[kernel, resources] = _add(self.kernels, {"name": _add(self.names, kernel.name), **row})
+        return self._kernel_keys[kernel, resources]
+
+    def environment(self, process: Process) -> str:
+        row = _present(card=process.card, versions=dict(sorted(process.versions.items())))
+        return _add(self.environments, row) if row else ""
+
+
+def _add(table: dict[str, Any], row: object) -> str:
+    digest = hashlib.sha256(_line(row).encode()).hexdigest()
+    return next(digest[:size] for size in (10, 64) if table.setdefault(digest[:size], row) == row)
+
+
+def _entry(test_id: str, entry: Entry, tables: _Tables) -> _Block:
+    criteria = {name: value for name, value in asdict(entry.criteria).items() if value not in (None, (), {})}
+    counters = {
+        tables.kernel(kernel): {name: [float(mean), int(count)] for name, (mean, count) in sorted(values.items())}
+        for kernel, values in entry.counters.items()
+    }
+    block = _present(inputs=entry.inputs, location=entry.location, error=entry.error, warnings=entry.warnings)
+    block |= _present(criteria=criteria, counters=_sorted(counters))
+    try:
+        return _Block(block, processes=[_process(process, tables) for process in entry.processes])
+    except ValueError as error:
+        raise InputError(f"cannot store {test_id}: {error}. Record it again.") from None
+
+
+def _process(process: Process, tables: _Tables) -> _Block:
+    keep = min(max(_VALUES_PER_PROCESS // max(len(process.kernels), 1), _FEWEST_VALUES), _MOST_VALUES)
+    kernels = {
+        tables.kernel(kernel, process.resources.get(kernel)): _series(samples, keep)
+        for kernel, samples in process.kernels.items()
+    }
+    block = _present(
+        environment=tables.environment(process),
+        readings={name: float(value) for name, value in sorted(process.readings.items())},
+        device_ns={name: int(ns) for name, ns in sorted(process.device_ns.items())},
+        copy_bytes={name: int(size) for name, size in sorted(process.copy_bytes.items())},
+        total=_series(process.total, max(keep, _FEWEST_TOTAL_VALUES)),
+        host=process.host and _series(process.host, MIN_KEPT),
+        copies=_sorted({name: _series(samples, keep) for name, samples in process.copies.items()}),
+    )
+    return _Block(block, kernels=_sorted(kernels))
+
+
+def _series(samples: Samples, keep: int) -> list[int]:
+    ns = samples.thinned(keep).ns
+    if ns[0] < 0:
+        raise ValueError("it holds a negative duration")
+    return [int(samples.count), int(ns[0]), *np.subtract(ns[1:], ns[:-1]).tolist()]
+
+
+def _present(**members: Any) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value}
+
+
+def _sorted(members: Mapping[str, Any]) -> _Block:
+    return _Block(sorted(members.items()))
+
+
+def _text(value: Any, indent: str) -> Iterator[str]:
+    if isinstance(value, _Block) and value:
+        for position, (name, member) in enumerate(value.items()):
+            yield f"{',' if position else '{'}\n{indent} {_line(name)}: "
+            yield from _text(member, indent + " ")
+        yield f"\n{indent}}}"
+    elif isinstance(value, list) and value and isinstance(value[0], _Block):
+        for position, member in enumerate(value):
+            yield ", " if position else "["
+            yield from _text(member, indent)
+        yield "]"
+    else:
+        yield _line(value)

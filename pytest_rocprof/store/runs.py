@@ -1,0 +1,129 @@
+"""Finds, reads and writes stored runs."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import math
+import re
+import zlib
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..model.run import Run
+from . import schema
+from .decoding import decode
+from .encoding import encode
+from .files import locked, replace_text
+from .schema import FORMAT, VERSION, Damage
+
+#: Over 15 times a suite of 1,000 tests with 20 kernels each. It applies after gzip, too.
+MOST_BYTES = 512 * 2**20
+_HEAD_BYTES = 2**16
+_SIGNATURE = re.compile(rf'"format"\s*:\s*"{FORMAT}"', re.IGNORECASE)
+_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
+_RESTORE = "Restore it from version control, or delete it and record it again with --rocprof-update."
+
+
+def find_runs(path: Path) -> list[Path]:
+    """The stored runs at `path`, told by their content: the file itself, or those anywhere in a folder."""
+    files = sorted([*path.rglob("*.json"), *path.rglob("*.json.gz")]) if path.is_dir() else [path]
+    return [file for file in files if file.is_file() and _is_run(file)]
+
+
+def read_run(path: Path) -> Run:
+    try:
+        document = _parse(path, _read_text(path))
+        schema.check(document)
+        return decode(document)
+    except Damage as damage:
+        raise InputError(f"{path} is damaged: {damage}. {_RESTORE}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested far deeper than any stored run. {_RESTORE}") from None
+
+
+def write_run(run: Run, path: Path) -> None:
+    text = encode(run)
+    with locked(path):
+        replace_text(path, text)
+
+
+def _is_run(path: Path) -> bool:
+    try:
+        head = _read_bytes(path, _HEAD_BYTES)
+    except InputError:
+        return False
+    return _SIGNATURE.search(head.decode(json.detect_encoding(head), "replace")) is not None
+
+
+def _read_bytes(path: Path, most: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return gzip.GzipFile(fileobj=file).read(most) if file.peek(2)[:2] == b"\x1f\x8b" else file.read(most)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is a gzip file that is damaged or cut short. Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _read_text(path: Path) -> str:
+    too_large = path.is_file() and path.stat().st_size > MOST_BYTES
+    data = b"" if too_large else _read_bytes(path, MOST_BYTES + 1)
+    if too_large or len(data) > MOST_BYTES:
+        raise InputError(f"{path} holds over {MOST_BYTES >> 20} MiB. Split the suite over several baselines.")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise Damage(f"byte {error.start} is not UTF-8") from None
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        document = json.loads(text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+    except json.JSONDecodeError as error:
+        raise _not_json(path, text, error) from None
+    except ValueError:
+        raise Damage("a number is far too long") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(
+            f'{path} is not a stored run: it lacks "format": "{FORMAT}". '
+            "Name a file that --rocprof-update or --rocprof-save wrote; `rocprof-gate merge` makes one from traces."
+        )
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this pytest-rocprof reads up to {VERSION}. "
+            "Upgrade it: pip install --upgrade pytest-rocprof"
+        )
+    return document
+
+
+def _not_json(path: Path, text: str, error: json.JSONDecodeError) -> Exception:
+    if conflict := _CONFLICT.search(text):
+        line = text.count("\n", 0, conflict.start()) + 1
+        return InputError(
+            f"{path} has a merge conflict at line {line}. Take one side whole (git checkout --ours or --theirs), "
+            "then record the tests that changed with --rocprof-update."
+        )
+    if text.startswith("version https://git-lfs"):
+        return InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    if not text.strip():
+        return Damage("it is empty")
+    return Damage(f"line {error.lineno}, column {error.colno} is not JSON ({error.msg.removesuffix(' at')})")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        keys = sorted(key for key, _ in pairs)
+        twice = next(key for key, following in pairwise(keys) if key == following)
+        raise Damage(f'"{twice}" stands twice in one object, as after a merge that kept both sides')
+    return members
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise Damage(f"{text} is not a finite number")
+    return number
