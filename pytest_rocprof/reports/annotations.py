@@ -1,0 +1,54 @@
+"""GitHub workflow commands that put each finding on its test's line."""
+
+import posixpath
+
+from ..analysis.comparison import Comparison, Result, Verdict
+from . import wording
+from .terminal import failure_message
+from .text import clip, log_safe, printable
+
+#: GitHub shows this many of each kind per step, and drops the rest without a word.
+_PER_KIND = 10
+_MESSAGE_LENGTH, _TITLE_LENGTH = 4000, 250
+
+
+def annotations(comparison: Comparison, *, prefix: str, warn_only: bool) -> list[str]:
+    """One command per line to print. `prefix` is pytest's root, relative to the workspace."""
+    found: dict[str, list[Result | str]] = {"error": list(comparison.errors), "warning": [], "notice": []}
+    for result in comparison.tests.values():
+        if result.verdict is Verdict.ERROR or (comparison.fails(result) and not warn_only):
+            found["error"].append(result)
+        elif comparison.fails(result) or result.verdict is Verdict.INCONCLUSIVE:
+            found["warning"].append(result)
+        elif result.verdict is Verdict.IMPROVED:
+            found["notice"].append(result)
+    lines = []
+    for kind, findings in found.items():
+        if len(findings) > _PER_KIND:
+            left_out = len(findings) - _PER_KIND + 1
+            findings[_PER_KIND - 1 :] = [f"{left_out:,} more are in the report. {wording.tally(comparison)}."]
+        lines += [_annotation(kind, finding, comparison, prefix) for finding in findings]
+    return lines
+
+
+def _annotation(kind: str, finding: Result | str, comparison: Comparison, prefix: str) -> str:
+    if isinstance(finding, str):
+        return _command(kind, {"title": "pytest-rocprof"}, log_safe(finding))
+    properties = {}
+    if finding.location:
+        file, line = finding.location
+        properties = {"file": posixpath.normpath(posixpath.join(prefix, file)), "line": str(line)}
+    properties["title"] = clip(f"{finding.verdict.value}: {finding.id}", _TITLE_LENGTH)
+    return _command(kind, properties, failure_message(finding, comparison))
+
+
+def _command(kind: str, properties: dict[str, str], message: str) -> str:
+    listed = ",".join(
+        f"{name}={_escape(printable(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+    )
+    return f"::{kind} {listed}::{_escape(clip(message, _MESSAGE_LENGTH))}"
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\n", "%0A")

@@ -1,0 +1,69 @@
+"""Writes a report in the format that its suffix names."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from ..analysis.comparison import Comparison
+    from ..model.run import Run
+
+_SUFFIXES = (".html", ".md", ".json", ".pdf", ".xml", ".txt", ".prom")
+
+
+def check_report_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a report that could not be written, before any time is spent on measuring."""
+    path = Path(path)
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(
+            f"cannot tell the format of the report {path} from its name. End it in .html, .md, .json, .pdf, "
+            ".xml (JUnit), .txt (metrics for GitLab) or .prom (metrics for Prometheus)."
+        )
+    if path.suffix.lower() == ".pdf" and find_spec("reportlab") is None:
+        raise UsageError(f"the report {path} needs the pdf extra. Run `pip install reportlab`, or ask for .html.")
+    if path.is_dir():
+        raise UsageError(f"the report {path} is a folder. Name a file.")
+    if _holds_a_run(path):
+        raise UsageError(f"the report {path} would overwrite a baseline or a saved run. Give it another name.")
+
+
+def write_report(
+    path: str | os.PathLike[str], comparison: Comparison | None, run: Run, *, warn_only: bool = False
+) -> None:
+    """`comparison` is None for a run with no baseline."""
+    from . import junit, markdown, openmetrics
+    from .profile import profile
+
+    check_report_path(path)
+    shown = comparison or profile(run)
+    renderers: dict[str, Callable[[], str | bytes]] = {
+        ".md": lambda: markdown.render(shown, warn_only=warn_only) if comparison else markdown.render_profile(shown),
+        ".json": lambda: json.dumps(shown.to_dict(), indent=1) + "\n",
+        ".xml": lambda: junit.render(shown, warn_only=warn_only),
+        ".txt": lambda: openmetrics.render(shown, steady=True),
+        ".prom": lambda: openmetrics.render(shown, steady=False),
+    }
+    write_file(Path(path), renderers[Path(path).suffix.lower()]())
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}. Choose another path.") from error
+
+
+def _holds_a_run(path: Path) -> bool:
+    """Both are JSON, and `--rocprof-report` is easily typed for `--rocprof-save`."""
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'"pytest-rocprof-run"' in file.read(4096)
