@@ -2,11 +2,69 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 
 _COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*kernel", re.IGNORECASE)
+_DESCRIPTOR = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
+_LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'\(")
+_TIGHT_BRACKETS = re.compile(r"(?<!operator)>(?=>)")
+#: The C++ runtime's demangler keeps its work on the stack, in proportion to the name.
+_MAX_MANGLED = 8192
+
+
+@lru_cache(maxsize=65536)
+def canonical(name: str) -> str:
+    """Spell a kernel's name as rocprofv3 does, whichever tool recorded it: demangled, and with no `.kd` ending."""
+    if len(name) > 1 and name[0] == name[-1] == '"':
+        name = name[1:-1]
+    name = demangle(_DESCRIPTOR.sub("", name.strip()))
+    return _TIGHT_BRACKETS.sub("> ", _gnu_lambdas(name))
+
+
+def demangle(name: str) -> str:
+    """The C++ name of a mangled symbol. Any other name, or one that the C++ runtime cannot read, stays as it is."""
+    if not name.startswith("_Z") or len(name) > _MAX_MANGLED or not (name.isascii() and name.isprintable()):
+        return name
+    return _demangler()(name)
+
+
+@cache
+def _demangler() -> Callable[[str], str]:
+    try:
+        function, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None)["free"]
+    except (OSError, AttributeError):
+        return str
+    function.argtypes, function.restype = [ctypes.c_char_p, *[ctypes.c_void_p] * 3], ctypes.c_void_p
+    free.argtypes, free.restype = [ctypes.c_void_p], None
+
+    def call(name: str) -> str:
+        address = function(name.encode(), None, None, None)
+        if not address:
+            return name
+        text = ctypes.string_at(address).decode(errors="replace")
+        free(address)
+        return text
+
+    return call
+
+
+def _gnu_lambdas(name: str) -> str:
+    """LLVM's demangler writes `'lambda0'(int)` where GNU's writes `{lambda(int)#2}`."""
+    if "'lambda" not in name:
+        return name
+    closers: list[str] = []
+
+    def rewrite(match: re.Match[str]) -> str:
+        if match[0] == ")":
+            return closers.pop() if closers else ")"
+        closers.append(")" if match[0] == "(" else f")#{int(match[1] or -1) + 2}}}")
+        return "(" if match[0] == "(" else "{lambda("
+
+    return re.sub(_LLVM_LAMBDA.pattern + "|[()]", rewrite, name)
 
 
 def matches(name: str, pattern: str) -> bool:

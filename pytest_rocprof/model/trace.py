@@ -59,6 +59,15 @@ class Spans:
         return len(self.name)
 
 
+class Total(NamedTuple):
+    """One kernel in a profiler's statistics file, which holds no single launch."""
+
+    name: str
+    calls: int
+    total_ns: int
+    max_ns: int | None = None
+
+
 @dataclass(eq=False)
 class Trace:
     """One process. It never holds the process's environment variables."""
@@ -76,6 +85,11 @@ class Trace:
     #: Records that the profiler says it lost.
     dropped: int = 0
     warnings: list[str] = field(default_factory=list)
+    allocations: Spans = field(default_factory=Spans)
+    #: Only from a statistics file, in place of `dispatches`.
+    totals: list[Total] = field(default_factory=list)
+    #: The file that it was read from, for messages. It is never stored.
+    source: str = ""
 
 
 class Window(NamedTuple):

@@ -1,0 +1,125 @@
+"""rocprofv3's SQLite output, ROCm 7.0 and later. The process's environment is in there too, and is never read."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ..model.device import Device
+from ..model.trace import Trace
+from .conventions import to_traces
+from .database import Database
+from .table import DETAILS, Labels, Table, counter_columns, distinct_rows, look_up, positions_in, stack
+
+_SPAN = {"start": "start", "end": "end", "pid": "pid", "correlation": "stack_id"}
+_KERNEL = {
+    **_SPAN,
+    "name": "name kernel_name",
+    "device": "agent_abs_index",
+    "queue": "queue_id",
+    "dispatch": "dispatch_id",
+    **{f"grid_{axis}": f"grid_{axis} grid_size_{axis}" for axis in "xyz"},
+    **{f"block_{axis}": f"workgroup_{axis} workgroup_size_{axis}" for axis in "xyz"},
+    "vgpr": "vgpr_count",
+    "agpr": "accum_vgpr_count",
+    "sgpr": "sgpr_count",
+    "lds_bytes": "lds_size lds_block_size",
+    "scratch_bytes": "scratch_size",
+}
+_COUNTER = {"pid": "pid", "dispatch": "dispatch_id", "counter": "counter_name", "value": "value"}
+_COPY = {**_SPAN, "name": "name", "size": "size"} | {
+    "device": "dst_agent_abs_index",
+    "source_device": "src_agent_abs_index",
+}
+_CALL = {**_SPAN, "name": "name", "thread": "tid"}
+_IS_MARKER = "category LIKE 'MARKER%'"
+
+
+def holds(database: Database) -> bool:
+    return bool(database.columns("rocpd_kernel_dispatch")) or "dispatch_id" in database.columns("kernels")
+
+
+def read(database: Database) -> list[Trace]:
+    if not {"start", "end"} <= set(database.columns("kernels")):
+        raise database.source.cut_short("it has no `kernels` view, which rocprofv3 adds")
+    brief = database.source.brief
+    values = database.select("counters_collection", _COUNTER)
+    kernels = _timings(database) if brief and not values.rows else None
+    if kernels is None:
+        kernels = database.select("kernels", {k: v for k, v in _KERNEL.items() if not (brief and k in DETAILS)})
+    if values.rows:
+        _add_counters(kernels, values)
+    tables = {"kernels": kernels, "copies": database.select("memory_copies", _COPY)}
+    if not brief:
+        tables["allocations"] = database.select("memory_allocations", {**_SPAN, "name": "type", "size": "size"})
+        tables["calls"] = database.select("regions", _CALL, f"WHERE NOT {_IS_MARKER}")
+        tables["ranges"] = _ranges(database)
+    traces, devices = to_traces(tables), _devices(database)
+    for trace in traces:
+        trace.devices = devices
+    return traces
+
+
+def _timings(database: Database) -> Table | None:
+    """Names, devices and times without the seven joins of `kernels`; None where the layout is not the known one."""
+    columns = {"symbol": "kernel_id", "agent_id": "agent_id", "start": "start", "duration": "`end` - start"}
+    if not {"id", "kernel_id", "agent_id", "start", "end"} <= set(database.columns("rocpd_kernel_dispatch")):
+        return None
+    processes = database.select("rocpd_info_process", {"pid": "pid"})
+    symbols = database.select("rocpd_info_kernel_symbol", {"id": "id", "name": "display_name"})
+    agents = database.select("rocpd_info_agent", {"id": "id", "index": "absolute_index"})
+    if processes.rows != 1 or "name" not in symbols.labels or "index" not in agents.numbers:
+        return None
+    table = database.integers("rocpd_kernel_dispatch", columns)
+    numbers, names = table.numbers, symbols.labels["name"]
+    codes = look_up(symbols.numbers["id"], names.codes, numbers.pop("symbol"), -1)
+    if (codes < 0).any():
+        raise database.source.cut_short("some of its dispatches have no kernel")
+    table.labels["name"] = Labels(names.texts, codes)
+    numbers["device"] = look_up(agents.numbers["id"], agents.numbers["index"], numbers.pop("agent_id"), -1)
+    numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers.pop("duration")
+    numbers["pid"] = np.broadcast_to(processes.numbers["pid"], table.rows)
+    return table
+
+
+def _add_counters(kernels: Table, values: Table) -> None:
+    both = stack([Table(t.rows, {key: t.numbers[key] for key in ("pid", "dispatch")}) for t in (kernels, values)])
+    _, key = distinct_rows([both.numbers["pid"], both.numbers["dispatch"]])
+    row = positions_in(key[: kernels.rows], key[kernels.rows :])
+    kernels.numbers.update(counter_columns(values, row, kernels.rows))
+
+
+def _ranges(database: Database) -> Table:
+    """A range is named for the call that opened it, and has its own text in `extdata`."""
+    fields = {**_CALL, "kind": "extdata"}
+    table = database.select("regions", fields, "WHERE category LIKE 'MARKER_CORE%'")
+    if table.rows and "kind" in table.labels:
+        messages = table.labels["kind"].map(lambda text: _details(text).get("message"), np.object_)
+        calls = table.labels["name"].map(str, np.object_)
+        names = [(call if message is None else message,) for message, call in zip(messages, calls, strict=True)]
+        table.labels["name"] = Table.of(["name"], names).labels["name"]
+    return table
+
+
+def _devices(database: Database) -> dict[int, Device]:
+    columns = database.columns("rocpd_info_agent")
+    if not {"absolute_index", "product_name", "name", "type"} <= set(columns):
+        return {}
+    details = "extdata" if "extdata" in columns else "''"
+    rows = database.rows(
+        f"SELECT absolute_index, product_name, name, {details} FROM rocpd_info_agent WHERE type = 'GPU'"
+    )
+    return {
+        int(index): Device(str(product or ""), str(name or ""), int(_details(extra).get("cu_count", 0)))
+        for index, product, name, extra in rows
+    }
+
+
+def _details(text: str | None) -> dict[str, Any]:
+    try:
+        details = json.loads(text or "{}", strict=False)
+    except ValueError:
+        return {}
+    return details if isinstance(details, dict) else {}

@@ -1,0 +1,186 @@
+"""From traces to a run that can be stored and compared."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..model.device import Device
+from ..model.kernel import Kernel
+from ..model.rounds import (
+    KEEP_ALL,
+    NO_ROWS,
+    KernelFilter,
+    Part,
+    Rows,
+    build_process,
+    counter_means,
+    devices_used,
+    groups,
+)
+from ..model.run import WHOLE_TRACE, Counter, Entry, Process, Run
+from ..model.trace import Ints, Trace
+from . import Progress, read_traces, require_kernels
+from .checks import impossible_times
+from .ranges import copy_times, launch_times, outermost, owners
+
+#: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
+_MOST_IMPOSSIBLE = 0.01
+
+
+class _Share(NamedTuple):
+    """What one trace holds of one test."""
+
+    part: Part
+    rounds: int
+
+
+def read_run(path: Path, *, by_range: bool = False, progress: Progress | None = None) -> Run:
+    traces = read_traces(path, progress)
+    require_kernels(traces, path)
+    return runs_from_traces(traces, by_range=by_range)
+
+
+def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFilter = KEEP_ALL, warmup: int = 0) -> Run:
+    """Traces that overlap in time are the ranks of one job, and make one process. Others are repeats.
+
+    With `by_range`, each outermost range name that holds a kernel is a test, and each repetition a round; the first
+    `warmup` are left out, but never the last. Counter passes give counters only.
+    """
+    place = next((trace.source for trace in traces if trace.source), "the trace")
+    require_kernels(traces, place)
+    traces = [trace for trace in traces if len(trace.dispatches)]
+    if not traces:
+        raise InputError(
+            f"{place}: statistics hold no single launches, so there is nothing to judge. Pass the kernel trace instead."
+        )
+    warnings = [warning for trace in traces for warning in trace.warnings]
+    tests: dict[str, dict[int, list[_Share]]] = defaultdict(lambda: defaultdict(list))
+    for job, trace in zip(_jobs(traces), traces, strict=True):
+        for test_id, share in (_by_range(trace, warmup, warnings) if by_range else _whole(trace)).items():
+            tests[test_id][job].append(share)
+    if not tests:
+        raise InputError(
+            f"{place}: no range holds a kernel. Record the ranges (rocprofv3 --marker-trace) and synchronise before "
+            "each one ends, or take the trace as a whole."
+        )
+    parts = [share.part for jobs in tests.values() for shares in jobs.values() for share in shares]
+    return Run(
+        tests={test_id: _entry(list(tests[test_id].values()), keep) for test_id in sorted(tests)},
+        device=next(iter(devices_used(parts)), Device()),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _jobs(traces: Sequence[Trace]) -> list[int]:
+    """The job of each trace. A counter pass is a job of its own."""
+    jobs = list(range(len(traces)))
+    lives = sorted((*_life(trace), n) for n, trace in enumerate(traces) if _is_timed(trace))
+    job, reach = 0, -math.inf
+    for start, end, position in lives:
+        job = job if start < reach else position
+        jobs[position], reach = job, max(reach, end)
+    return jobs
+
+
+def _is_timed(trace: Trace) -> bool:
+    return trace.dispatches.start_ns is not None and not trace.serialised
+
+
+def _life(trace: Trace) -> tuple[int, int]:
+    table, sound = trace.dispatches, ~impossible_times(trace.dispatches)
+    assert table.start_ns is not None and table.end_ns is not None  # noqa: PT018
+    starts = np.concatenate([table.start_ns[sound], trace.calls.start_ns, trace.ranges.start_ns])
+    ends = np.concatenate([table.end_ns[sound], trace.calls.end_ns, trace.ranges.end_ns])
+    return (int(starts.min()), int(ends.max())) if len(starts) else (0, 0)
+
+
+def _whole(trace: Trace) -> dict[str, _Share]:
+    kernels, copies = (Rows(np.arange(len(t)), np.zeros(len(t), np.int64)) for t in (trace.dispatches, trace.copies))
+    return {WHOLE_TRACE: _Share(Part(trace, kernels, copies), 1)}
+
+
+def _by_range(trace: Trace, warmup: int, warnings: list[str]) -> dict[str, _Share]:
+    ranges, launched = trace.ranges, launch_times(trace)
+    outer = outermost(ranges)
+    if launched is None or not len(outer):
+        return {}
+    test, round_of = ranges.name[outer], np.zeros(len(outer), np.int64)
+    rounds = {}
+    for code, positions in groups(test):
+        skipped = min(warmup, len(positions) - 1)
+        round_of[positions], rounds[code] = np.arange(len(positions)) - skipped, len(positions) - skipped
+
+    def split(owner: Ints) -> dict[int, Rows]:
+        rows = np.flatnonzero((owner >= 0) & (round_of[owner] >= 0))
+        return {code: Rows(rows[at], round_of[owner[rows[at]]]) for code, at in groups(test[owner[rows]])}
+
+    owner = owners(ranges, outer, launched)
+    warnings += _doubts(trace, outer, owner, launched)
+    copies = split(owners(ranges, outer, copy_times(trace, trace.copies)))
+    return {
+        ranges.names[code]: _Share(Part(trace, rows, copies.get(code, NO_ROWS)), rounds[code])
+        for code, rows in split(owner).items()
+    }
+
+
+def _doubts(trace: Trace, outer: Ints, owner: Ints, launched: Ints) -> Iterable[str]:
+    table, starts, ends = trace.dispatches, trace.ranges.start_ns[outer], trace.ranges.end_ns[outer]
+    if (starts[1:] < ends[:-1]).any():
+        yield "Some outermost ranges overlap, as those of several threads do. A kernel counts for the later one."
+    assert table.end_ns is not None
+    # An end can fall just after a synchronise returns, so it takes most of a kernel to count as running on.
+    runs_on = (owner >= 0) & (launched == table.start_ns) & (table.end_ns - ends[owner] > (ends[owner] - launched))
+    if runs_on.any():
+        yield (
+            "Some kernels run on after their range has closed, and the trace does not say when they were launched, "
+            "so others may count for the wrong range. Synchronise before each range ends, or record with --hip-trace."
+        )
+
+
+def _entry(jobs: Sequence[Sequence[_Share]], keep: KernelFilter) -> Entry:
+    parts = [share.part for shares in jobs for share in shares]
+    processes: list[Process] = []
+    error = ""
+    for shares in jobs:
+        timed = [share.part for share in shares if _is_timed(share.part.trace)]
+        sound = [_without_impossible(part) for part in timed]
+        before, after = (sum(len(part.dispatches.row) for part in side) for side in (timed, sound))
+        if before - after > before * _MOST_IMPOSSIBLE:
+            error = f"{before - after:,} of {before:,} dispatches have impossible timestamps. Record the trace again."
+        elif process := build_process(sound, max(share.rounds for share in shares), keep):
+            processes.append(process)
+    warnings: tuple[str, ...] = ()
+    if not any(_is_timed(part.trace) for part in parts):
+        warnings = ("Durations never come from a counter pass, which serialises kernels. Add a run without counters.",)
+    counters = _under_timed_shapes(counter_means(parts, keep), processes)
+    return Entry(tuple(processes), counters, error=error, warnings=warnings)
+
+
+def _without_impossible(part: Part) -> Part:
+    if not part.trace.warnings:
+        return part
+    sound = ~impossible_times(part.trace.dispatches)[part.dispatches.row]
+    return part._replace(dispatches=Rows(part.dispatches.row[sound], part.dispatches.round[sound]))
+
+
+def _under_timed_shapes(
+    counters: Mapping[Kernel, dict[str, Counter]], processes: Sequence[Process]
+) -> dict[Kernel, dict[str, Counter]]:
+    """Counter files give a shape only as a product, which would make another kernel of it."""
+
+    def flat(kernel: Kernel) -> tuple[str, int, int]:
+        return kernel.name, math.prod(kernel.grid), math.prod(kernel.block)
+
+    timed = {kernel for process in processes for kernel in process.kernels}
+    by_product = {flat(kernel): kernel for kernel in sorted(timed)}
+    joined: dict[Kernel, dict[str, Counter]] = defaultdict(dict)
+    for kernel, values in counters.items():
+        joined[kernel if kernel in timed else by_product.get(flat(kernel), kernel)].update(values)
+    return dict(joined)

@@ -1,0 +1,34 @@
+"""The statistics files of rocprof and rocprofv3: calls and total time for each name, but no single launch."""
+
+from __future__ import annotations
+
+import re
+
+from ..model.trace import Total, Trace
+from .conventions import is_kernel
+from .csv_header import find_header
+from .csv_table import read_csv
+from .source import Source
+
+_FIELDS = {"name": "name", "calls": "calls", "total": "totaldurationns", "max": "maxns"}
+# The statistics of API calls, copies and ranges have the same header as those of kernels.
+_OTHER_FILE = re.compile(r"(?:^|[._])(hip|hsa|api|copy|domain|roctx|marker|memory|allocation)_stats\.csv")
+_OTHER_NAME = re.compile(r"(__)?hip[A-Z]\w+|hsa_\w+|roctx\w+|MEMORY_[A-Z_]+|KERNEL_DISPATCH|[A-Z]+_API")
+
+
+class StatsCsv:
+    name = "rocprof statistics"
+
+    def accepts(self, source: Source) -> bool:
+        header = find_header(source)
+        return header is not None and header.has("name", "calls", "totaldurationns")
+
+    def read(self, source: Source) -> list[Trace]:
+        header = find_header(source)
+        assert header is not None
+        table = read_csv(source, header, header.locate(_FIELDS)).where("name", is_kernel)
+        names = [table.labels["name"].texts[code] for code in table.labels["name"].codes]
+        if _OTHER_FILE.search(source.path.name) or all(map(_OTHER_NAME.fullmatch, names)):
+            return [Trace()]
+        columns = [table.numbers[name].tolist() for name in ("calls", "total", "max") if name in table.numbers]
+        return [Trace(totals=[Total(*row) for row in zip(names, *columns, strict=True)])]
