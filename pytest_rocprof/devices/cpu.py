@@ -1,0 +1,16 @@
+"""The CPU, for backends that measure on it."""
+
+from __future__ import annotations
+
+import platform
+import re
+from pathlib import Path
+
+from ..model.device import Device
+from .gpu import read_text
+
+
+def cpu_device() -> Device:
+    """It has no core count: that follows a container's limits, and would orphan the baseline at each change."""
+    model = re.search(r"^model name\s*:(.+)$", read_text(Path("/proc/cpuinfo")), re.MULTILINE)
+    return Device(" ".join(model[1].split()) if model else "CPU", platform.machine())
