@@ -35,6 +35,8 @@ class Settings:
     strict: bool = False
     #: With fewer current processes than this, a test that looks regressed is inconclusive.
     min_processes: int = 1
+    #: The run is one shard judged on its own, so the other shards and their tests are not expected.
+    one_shard: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Side:
     kernel: Kernel | None = None
     resources: Resources | None = None
     counters: Mapping[str, float] = field(default_factory=dict)
+    mean_ns: float = 0.0
+
+    @property
+    def round_ns(self) -> float:
+        """The time that it takes in one round."""
+        return self.launches * self.mean_ns
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,7 @@ class Series:
     statistic: Literal["p50", "p95", "p99", "launches"] = "p50"
     #: As fractions: 0.1 is 10% slower.
     change: float | None = None
+    #: With 90% confidence, so 95% on either side.
     interval: tuple[float, float] | None = None
     #: Mann-Whitney U, over the launches.
     p_value: float | None = None
@@ -76,6 +85,8 @@ class Series:
     #: "compute-bound", "memory-bound" or "often idle", where the counters say.
     bound: str = ""
     notes: tuple[str, ...] = ()
+    #: The standard deviation of the median between processes, as a fraction.
+    noise: float | None = None
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ def _series(series: Series) -> dict[str, Any]:
         "interval": series.interval and [_number(end) for end in series.interval],
         "p_value": _number(series.p_value),
         "detectable": _number(series.detectable),
+        "noise": _number(series.noise),
         "before": series.before and _side(series.before),
         "after": series.after and _side(series.after),
         "bound": series.bound or None,
