@@ -8,7 +8,7 @@ from collections.abc import Callable
 from struct import Struct
 
 from ..model.kernel import Kernel, Resources
-from ..model.names import demangle
+from ..model.names import canonical
 from .recording import FILL, ON_DEVICE, ON_HOST, TO_DEVICE, TO_HOST, Recording
 
 MEMCPY, MEMSET, DRIVER_CALL, RUNTIME_CALL, CONCURRENT_KERNEL, PEER_MEMCPY = 1, 2, 4, 5, 10, 22
@@ -64,7 +64,7 @@ class Decoder:
             *sizes, static_bytes, dynamic_bytes, local_bytes = _SHAPE.unpack(shape)
             block = tuple(sizes[3:])
             grid = tuple(blocks * size for blocks, size in zip(sizes[:3], block, strict=True))
-            name = demangle(ctypes.string_at(name_address).decode(errors="replace")) if name_address else "(unnamed)"
+            name = canonical(ctypes.string_at(name_address).decode(errors="replace")) if name_address else "(unnamed)"
             resources = Resources(vgpr=registers, lds_bytes=static_bytes + dynamic_bytes, scratch_bytes=local_bytes)
             self._kernels[key] = self.recording.kernel(Kernel(name, grid, block), resources)
         return self._kernels[key]

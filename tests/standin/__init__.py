@@ -1,0 +1,103 @@
+"""A stand-in for rocprofv3 and an AMD GPU, for tests on machines that have neither.
+
+    from tests.standin import install
+
+    def test_gate(pytester, monkeypatch, tmp_path):
+        standin = install(tmp_path, monkeypatch, release="6.4")
+        pytester.makepyfile('''
+            import pytest, standin_gpu
+
+            @pytest.mark.gpu_profile(rounds=20)
+            def test_gemm():
+                standin_gpu.launch("gemm", 100_000, vgpr=64)
+        ''')
+        pytester.runpytest_subprocess("--rocprof")
+
+It follows what each release's source says about flags, files and failures. It has never been checked against a GPU.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from .sysfs import make_sysfs
+
+HERE = Path(__file__).parent
+RELEASES = ("6.2", "6.3", "6.4", "7.0", "7.13")
+FAULTS = {
+    "no_output": "exits 0 and writes nothing, as with an HSA runtime that lacks rocprofiler-register",
+    "abort_at_start": "two copies of LLVM",
+    "hang_at_start": "a wheel's own profiler library",
+    "abort_at_exit": "a second tool in the process",
+    "hang_at_exit": "never finishes writing",
+    "cut_short": "the output ends early",
+    "wrong_clock": "kernels lie outside the process's lifetime",
+}
+
+
+@dataclass
+class Standin:
+    folder: Path
+
+    @property
+    def executable(self):
+        return self.folder / "bin/rocprofv3"
+
+    @property
+    def sysfs(self):
+        return self.folder / "sys"
+
+    def configure(self, **changes):
+        """Change `release` or `fault` for the processes that start from now on."""
+        assert changes.get("release", RELEASES[0]) in RELEASES
+        assert changes.get("fault") in (None, *FAULTS)
+        path = self.folder / "settings.json"
+        path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+    def launches(self):
+        """The arguments of each run that started a program."""
+        log = self.folder / "launches.jsonl"
+        return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+    def set_reading(self, file, value, gpu=0):
+        """`file` is under the card's folder, such as `hwmon/hwmon0/freq1_input`."""
+        (self.sysfs / f"class/drm/renderD{128 + gpu}/device" / file).write_text(f"{value}\n")
+
+
+def install(folder, monkeypatch, *, release="7.0", architecture="gfx942", gpus=1, serial=1, fault=None, hip=False):
+    """Make this process and its children find the stand-in, also with `--rocprof-backend=auto`.
+
+    `serial` tells cards of one model apart. `hip` compiles a HIP runtime, which cold-cache mode needs, and with which
+    launches are asynchronous until it synchronises.
+    """
+    standin = Standin(Path(folder) / "standin")
+    shutil.rmtree(standin.folder, ignore_errors=True)
+    standin.executable.parent.mkdir(parents=True)
+    standin.executable.write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" -SE "{HERE / "launcher.py"}" "{standin.folder}" "$@"\n'
+    )
+    standin.executable.chmod(0o755)
+    agents = make_sysfs(standin.sysfs, architecture, gpus, serial)
+    library = str(compile_library(HERE / "hip.c", standin.folder / "libamdhip64.so.7")) if hip else None
+    standin.configure(release=release, fault=fault, agents=agents, hip=library)
+    monkeypatch.setenv("PYTEST_ROCPROF_ROCPROFV3", str(standin.executable))
+    monkeypatch.setenv("PYTEST_ROCPROF_SYSFS", str(standin.sysfs))
+    monkeypatch.setenv("PYTHONPATH", str(HERE / "site"), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
+    monkeypatch.syspath_prepend(HERE / "site")
+    for name in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # HIP ignores this, and it hides any real NVIDIA GPU.
+    return standin
+
+
+def compile_library(source, library, *flags):
+    compiler = shutil.which("cc") or pytest.skip("no C compiler")
+    command = [compiler, "-shared", "-fPIC", f"-Wl,-soname,{library.name}", *flags, "-o", library, source]
+    subprocess.run(command, check=True)
+    return library

@@ -1,0 +1,163 @@
+"""The files that each release writes when a process exits."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+AXES = ("X", "Y", "Z")
+
+
+def write(job, records):
+    release = tuple(map(int, job["release"].split(".")))
+    enabled = {"kernels": job["kernel_trace"], "copies": job["memory_copy_trace"]}
+    enabled |= {"calls": job["hip_trace"], "ranges": job["marker_trace"]}
+    kept = {table: rows if enabled[table] else [] for table, rows in records.items()}
+    kept["counted"] = [kernel for kernel in records["kernels"] if kernel["counters"]]
+    if not any(kept.values()) and release >= (6, 4):
+        return
+    name = job["output_file"].replace("%pid%", str(os.getpid())).replace("%hostname%", "node")
+    prefix = Path(job["output_directory"], name)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    for output_format in job["output_format"]:
+        main_file = {"csv": _csv, "rocpd": _rocpd}[output_format](prefix, release, job["agents"], kept)
+        os.write(2, f"E rocprofv3: Opened result file: {main_file}\n".encode())
+        if job["fault"] == "cut_short" and main_file.exists():
+            os.truncate(main_file, main_file.stat().st_size - 30)
+
+
+def _csv(prefix, release, agents, records):
+    marker = "MARKER_CORE_RANGE_API" if release >= (7, 0) else "MARKER_CORE_API"
+    tables = {
+        "agent_info": [_agent_row(node, None) for node in range(agents[0]["node"])]
+        + [_agent_row(agent["node"], agent) for agent in agents],
+        "kernel_trace": [_kernel_row(kernel, release) for kernel in records["kernels"]],
+        "counter_collection": [_counter_row(k, name, release) for k in records["counted"] for name in k["counters"]],
+        "memory_copy_trace": [_copy_row(copy, release) for copy in records["copies"]],
+        "hip_api_trace": [_call_row("HIP_RUNTIME_API", call) for call in records["calls"]],
+        "marker_api_trace": [_call_row(marker, span) for span in records["ranges"]],
+    }
+    for name, rows in tables.items():
+        if rows:
+            lines = [",".join(map(_cell, line)) + "\n" for line in (rows[0], *(row.values() for row in rows))]
+            Path(f"{prefix}_{name}.csv").write_text("".join(lines))
+    return Path(f"{prefix}_kernel_trace.csv")
+
+
+def _cell(value):
+    """Quotes inside text are not escaped."""
+    return f'"{value}"' if isinstance(value, str) else f"{value:f}" if isinstance(value, float) else str(value)
+
+
+def _agent_id(node, release):
+    return f"Agent {node}" if release >= (7, 0) else node
+
+
+def _agent_row(node, gpu):
+    row = {"Node_Id": node, "Logical_Node_Id": node, "Agent_Type": "GPU" if gpu else "CPU"}
+    for column in ("Simd_Count", "Cu_Count", "Simd_Per_Cu", "Gfx_Target_Version", "Drm_Render_Minor", "Gpu_Id"):
+        row[column] = gpu[column.lower()] if gpu else 0
+    name, product = (gpu["name"], gpu["product"]) if gpu else ("AMD EPYC", "AMD EPYC")
+    return row | {"Name": name, "Vendor_Name": "AMD" if gpu else "CPU", "Product_Name": product}
+
+
+def _times(record):
+    return {"Start_Timestamp": record["start"], "End_Timestamp": record["end"]}
+
+
+def _resources(kernel, release):
+    row = {"LDS_Block_Size": kernel["lds"], "Scratch_Size": kernel["scratch"], "VGPR_Count": kernel["vgpr"]}
+    return row | ({"Accum_VGPR_Count": kernel["agpr"]} if release >= (6, 4) else {}) | {"SGPR_Count": kernel["sgpr"]}
+
+
+def _kernel_row(kernel, release):
+    row = {"Kind": "KERNEL_DISPATCH", "Agent_Id": _agent_id(kernel["agent"]["node"], release), "Queue_Id": 1}
+    row |= {"Stream_Id": 0} if release >= (7, 0) else {}
+    row |= {"Thread_Id": os.getpid(), "Dispatch_Id": kernel["id"]} if release >= (6, 3) else {}
+    row |= {"Kernel_Id": 1, "Kernel_Name": kernel["name"], "Correlation_Id": kernel["id"], **_times(kernel)}
+    segments = {"Private_Segment_Size": kernel["scratch"], "Group_Segment_Size": kernel["lds"]}
+    row |= _resources(kernel, release) if release >= (7, 0) else segments
+    row |= {f"Workgroup_Size_{axis}": size for axis, size in zip(AXES, kernel["block"], strict=True)}
+    return row | {f"Grid_Size_{axis}": size for axis, size in zip(AXES, kernel["grid"], strict=True)}
+
+
+def _counter_row(kernel, counter, release):
+    grid, block, value, later = kernel["grid"], kernel["block"], kernel["counters"][counter], release >= (6, 3)
+    row = {"Correlation_Id": kernel["id"], "Dispatch_Id": kernel["id"]}
+    row |= {"Agent_Id": _agent_id(kernel["agent"]["node"], release), "Queue_Id": 1}
+    row |= {"Process_Id": os.getpid(), "Thread_Id": os.getpid(), "Grid_Size": grid[0] * grid[1] * grid[2]}
+    row |= {"Kernel_Id": 1} if later else {}
+    row |= {"Kernel_Name": kernel["name"], "Workgroup_Size": block[0] * block[1] * block[2]}
+    row |= _resources(kernel, release) | {"Counter_Name": counter}
+    return row | ({"Counter_Value": float(value), **_times(kernel)} if later else {"Counter_Value": int(value)})
+
+
+def _ends(copy):
+    """The source's and the destination's agent."""
+    source, _, destination = copy["name"].removeprefix("MEMORY_COPY_").partition("_TO_")
+    return [0 if side == "HOST" else copy["agent"]["node"] for side in (source, destination)]
+
+
+def _copy_row(copy, release):
+    source, destination = (_agent_id(node, release) for node in _ends(copy))
+    row = {"Kind": "MEMORY_COPY", "Direction": copy["name"]}
+    row |= {"Source_Agent_Id": source, "Destination_Agent_Id": destination}
+    return row | {"Correlation_Id": copy["id"], **_times(copy)}
+
+
+def _call_row(domain, call):
+    row = {"Domain": domain, "Function": call["name"], "Process_Id": os.getpid(), "Thread_Id": os.getpid()}
+    return row | {"Correlation_Id": call["id"], **_times(call)}
+
+
+_SPAN = "name pid tid start end duration stack_id"
+_VIEWS = {
+    "rocpd_metadata": "tag value",
+    "rocpd_info_agent": "type absolute_index logical_index type_index name product_name extdata",
+    "kernels": f"{_SPAN} dispatch_id agent_abs_index queue_id grid_x grid_y grid_z workgroup_x workgroup_y workgroup_z "
+    "lds_size scratch_size vgpr_count accum_vgpr_count sgpr_count",
+    "counters_collection": "dispatch_id pid kernel_name counter_name value start end agent_abs_index",
+    "memory_copies": f"{_SPAN} size src_agent_abs_index dst_agent_abs_index",
+    "regions": f"{_SPAN} category extdata",
+}
+
+
+def _rocpd(prefix, release, agents, records):
+    """The views that a reader is meant to use, over tables that carry a suffix as the real ones do."""
+    pid = os.getpid()
+
+    def span(record, name=None):
+        start, end = record["start"], record["end"]
+        return name or record["name"], pid, pid, start, end, end - start, record["id"]
+
+    def details(k):
+        return *k["grid"], *k["block"], k["lds"], k["scratch"], k["vgpr"], k["agpr"], k["sgpr"]
+
+    rows = {
+        "rocpd_metadata": [("schema_version", "3")],
+        "rocpd_info_agent": [("CPU", node, node, node, "AMD EPYC", "", "{}") for node in range(agents[0]["node"])]
+        + [("GPU", a["node"], a["node"], n, a["name"], a["product"], json.dumps(a)) for n, a in enumerate(agents)],
+        "kernels": [(*span(k), k["id"], k["agent"]["node"], 1, *details(k)) for k in records["kernels"]],
+        "counters_collection": [
+            (k["id"], pid, k["name"], counter, value, k["start"], k["end"], k["agent"]["node"])
+            for k in records["counted"]
+            for counter, value in k["counters"].items()
+        ],
+        "memory_copies": [(*span(copy), copy["size"], *_ends(copy)) for copy in records["copies"]],
+        "regions": [(*span(call), "HIP_RUNTIME_API_EXT", "{}") for call in records["calls"]]
+        + [
+            (*span(r, "roctxThreadRangeA"), "MARKER_CORE_RANGE_API", json.dumps({"message": r["name"]}))
+            for r in records["ranges"]
+        ],
+    }
+    path = Path(f"{prefix}_results.db")
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        for view, names in _VIEWS.items():
+            columns = [f"`{name}`" for name in names.split()]
+            database.execute(f"CREATE TABLE {view}_0000_uuid ({', '.join(columns)})")
+            database.execute(f"CREATE VIEW {view} AS SELECT * FROM {view}_0000_uuid")
+            database.executemany(f"INSERT INTO {view}_0000_uuid VALUES ({', '.join('?' * len(columns))})", rows[view])
+    return path
