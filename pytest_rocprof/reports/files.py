@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,19 +37,9 @@ def write_report(
     path: str | os.PathLike[str], comparison: Comparison | None, run: Run, *, warn_only: bool = False
 ) -> None:
     """`comparison` is None for a run with no baseline."""
-    from . import junit, markdown, openmetrics
-    from .profile import profile
-
     check_report_path(path)
-    shown = comparison or profile(run)
-    renderers: dict[str, Callable[[], str | bytes]] = {
-        ".md": lambda: markdown.render(shown, warn_only=warn_only) if comparison else markdown.render_profile(shown),
-        ".json": lambda: json.dumps(shown.to_dict(), indent=1) + "\n",
-        ".xml": lambda: junit.render(shown, warn_only=warn_only),
-        ".txt": lambda: openmetrics.render(shown, steady=True),
-        ".prom": lambda: openmetrics.render(shown, steady=False),
-    }
-    write_file(Path(path), renderers[Path(path).suffix.lower()]())
+    suffix = Path(path).suffix.lower()
+    write_file(Path(path), _compared(suffix, comparison, run, warn_only) if comparison else _alone(suffix, run))
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -59,6 +48,43 @@ def write_file(path: Path, content: str | bytes) -> None:
         path.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
     except OSError as error:
         raise InputError(f"cannot write the report {path}: {error.strerror}. Choose another path.") from error
+
+
+def _compared(suffix: str, comparison: Comparison, run: Run, warn_only: bool) -> str | bytes:
+    from . import junit, markdown, openmetrics
+
+    if suffix == ".html":
+        from .html import comparison as html
+
+        return html.render(comparison, run, warn_only=warn_only)
+    if suffix == ".pdf":
+        from . import pdf
+
+        return pdf.render(comparison, warn_only=warn_only)
+    if suffix == ".md":
+        return markdown.render(comparison, warn_only=warn_only)
+    if suffix == ".xml":
+        return junit.render(comparison, warn_only=warn_only)
+    if suffix == ".json":
+        return json.dumps(comparison.to_dict(), indent=1) + "\n"
+    return openmetrics.render(comparison, steady=suffix == ".txt")
+
+
+def _alone(suffix: str, run: Run) -> str | bytes:
+    """People get a profile. Programs get what they always do, with every test `new` unless it has a budget."""
+    from . import markdown
+    from .profile import profile
+
+    measured = profile(run)
+    if suffix == ".html":
+        from .html import profile as html
+
+        return html.render(measured, run)
+    if suffix == ".pdf":
+        from . import pdf
+
+        return pdf.render_profile(measured)
+    return markdown.render_profile(measured) if suffix == ".md" else _compared(suffix, measured, run, warn_only=False)
 
 
 def _holds_a_run(path: Path) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..analysis.comparison import Comparison, Result, Verdict
+from ..analysis.wording import percent
 from ..model.units import plural
 from . import wording
 from .terminal import failure_message
@@ -53,7 +54,7 @@ class _Page:
 def render(comparison: Comparison, *, warn_only: bool = False, limit: int = LIMIT_BYTES) -> str:
     page = _Page(limit)
     page.add(f"## {_OUTCOME_MARKS[comparison.outcome]} {wording.headline(comparison, warn_only=warn_only)}\n")
-    threshold = f"Threshold {wording.percent(comparison.settings.threshold)}"
+    threshold = f"Threshold {percent(comparison.settings.threshold)}"
     page.add(". ".join(filter(None, [wording.tally(comparison), threshold, _source(comparison)])) + ".")
     left_out = _bullets(page, "Errors", comparison.errors)
 

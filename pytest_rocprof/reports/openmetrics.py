@@ -33,6 +33,9 @@ def render(comparison: Comparison, *, steady: bool) -> str:
         lines += _family("rocprof_test_change_ratio", "Change from the baseline; 0.1 is 10% slower", changes)
         lines += _family("rocprof_kernel_gpu_seconds", "Duration of a launch", _percentiles(kernels))
         lines += _family("rocprof_kernel_launches", "Launches per round", ((k, side.launches) for k, side in kernels))
+    if steady:
+        # GitLab takes any # for the start of a comment, and then cannot read the line.
+        lines = [line if line.startswith("#") else line.replace("#", "%23") for line in lines]
     return "\n".join([*lines, "# EOF", ""])
 
 

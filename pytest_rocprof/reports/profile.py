@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..analysis.compare import compare_runs
-from ..analysis.comparison import Comparison, Result, Series, Settings, Verdict
+from ..analysis.compare import check_budgets
+from ..analysis.comparison import Comparison, Series, Settings
 from ..model.run import Run
 
 
 def profile(run: Run) -> Comparison:
-    """Every measured test is `new`, and lists its kernels by the time they take per round."""
-    judged = compare_runs(Run({}, run.backend, run.device), replace(run, complete=False), Settings())
-    tests = {test_id: _described(judged.tests[test_id], run) for test_id in run.tests if test_id in judged.tests}
-    return replace(judged, tests=tests, errors=(), notes=run.warnings)
+    """The tests in the run's order, each with its kernels by the time that they take per round."""
+    judged = check_budgets(run, Settings())
+    results = (judged.tests[test_id] for test_id in run.tests)
+    tests = {r.id: replace(r, kernels=tuple(sorted(r.kernels, key=round_ns, reverse=True))) for r in results}
+    return replace(judged, tests=tests)
 
 
 def round_ns(series: Series) -> float:
-    """The time that a series typically takes in one round."""
-    return series.after.p50_ns * series.after.launches if series.after else 0.0
-
-
-def _described(result: Result, run: Run) -> Result:
-    return replace(
-        result,
-        kernels=tuple(sorted(result.kernels, key=round_ns, reverse=True)),
-        reasons=() if result.verdict is Verdict.NEW else result.reasons,
-        notes=run.tests[result.id].warnings,
-    )
+    return series.after.round_ns if series.after else 0.0

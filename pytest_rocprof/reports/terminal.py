@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tabulate import tabulate
 
 from ..analysis.comparison import Comparison, Result, Series, Verdict
+from ..analysis.wording import number, percent
 from ..model.run import Run
 from ..model.units import plural
 from . import wording
@@ -75,7 +76,10 @@ def run_table(run: Run, *, verbose: bool = False) -> str:
 def _details(result: Result, found: list[Row], said: str) -> list[str]:
     blamed = wording.culprits(result, found)
     shown = blamed[:_SERIES_SHOWN]
-    shown += [row for row in found[:1] if row.series.kind == "total" and all(row is not other for other in shown)]
+    shown += [row for row in found[:1] if all(row is not other for other in shown)]
+    # The total of one launch per round would only repeat that kernel's figures.
+    if len(shown) == 2 and _samples(shown[0].series) == _samples(shown[1].series):
+        shown = [row for row in shown if row.series.kind != "total"]
     blocks = [_series_block(row) for row in shown]
     if hidden := sum(row.series.kind != "total" for row in blamed[_SERIES_SHOWN:]):
         blocks.append([f"... and {hidden:,} more {result.verdict.value}; a report lists them all"])
@@ -84,6 +88,10 @@ def _details(result: Result, found: list[Row], said: str) -> list[str]:
         blocks.append([title, *_indent(wording.pairs(values))] if values else [])
     blocks.append([f"{purpose}: {command}" for purpose, command in wording.commands(result)])
     return [line for block in blocks if block for line in ["", *block]]
+
+
+def _samples(series: Series) -> list[object]:
+    return [side.processes for _, side in wording.sides(series)]
 
 
 def _series_block(row: Row) -> list[str]:
@@ -99,15 +107,12 @@ def _item(result: Result, backend: str, verbose: bool) -> list[str]:
     name = _test_id(result.id, verbose)
     if result.verdict in (Verdict.NEW, Verdict.MISSING):
         return [name]
-    gist = wording.gist(result, wording.rows(result, backend))
-    more: list[str] = []
-    if result.verdict in (Verdict.ERROR, Verdict.INCONCLUSIVE):
-        more = [reason for reason in result.reasons if reason != gist]
-        if more and more[0].startswith(gist):
-            more[0] = more[0].removeprefix(gist).strip("\n")
-    elif result.verdict is Verdict.IMPROVED and "accept" in result.commands:
-        more = [f"To lock in: {printable(result.commands['accept'])}"]
-    return [f"{name}: {gist}", *_indent(more)]
+    if result.verdict in (Verdict.ERROR, Verdict.INCONCLUSIVE) and result.reasons:
+        first, *others = "\n".join(result.reasons).strip().split("\n")
+        return [f"{name}: {first}", *_indent(others)]
+    line = f"{name}: {wording.gist(result, wording.rows(result, backend))}"
+    locks_in = result.verdict is Verdict.IMPROVED and "accept" in result.commands
+    return [line, f"  To lock in: {printable(result.commands['accept'])}"] if locks_in else [line]
 
 
 def _asides(comparison: Comparison, verbose: bool) -> list[str]:
@@ -158,12 +163,12 @@ def _profile_cells(row: Row, whole_ns: float) -> list[str]:
 
 def _counters(series: Series) -> str:
     counters = series.after.counters if series.after else {}
-    text = ", ".join(f"{printable(name)} {wording.number(mean)}" for name, mean in counters.items())
+    text = ", ".join(f"{printable(name)} {number(mean)}" for name, mean in counters.items())
     return text + (f" ({series.bound})" if series.bound else "")
 
 
 def _rule(comparison: Comparison) -> str:
-    return f"threshold {wording.percent(comparison.settings.threshold)}" + ", strict" * comparison.settings.strict
+    return f"threshold {percent(comparison.settings.threshold)}" + ", strict" * comparison.settings.strict
 
 
 def _test_id(test_id: str, whole: bool) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..analysis.comparison import Comparison, Result, Series, Side, Verdict
+from ..analysis.wording import number, percent
 from ..model.device import Device
 from ..model.kernel import Kernel
 from ..model.names import shorten
@@ -106,15 +107,16 @@ def gist(result: Result, found: list[Row]) -> str:
         label, series = blamed[0]
         if result.verdict is not Verdict.INCONCLUSIVE:
             return f"{label} {movement(series)}"
-        seen = f"; the smallest slowdown that could be seen is {percent(series.detectable)}"
-        return f"{label} {change(series)} ({interval(series)}){seen if _known(series.detectable) else ''}"
+        return f"{label} {change(series)}, undecided"
+    if blamed and result.verdict is Verdict.REGRESSED and blamed[0].series.before is None:
+        return f"{blamed[0].label} is new"
     if result.verdict in (Verdict.NEW, Verdict.MISSING):
         return "not in the baseline" if result.verdict is Verdict.NEW else "in the baseline, but not in this run"
     if result.reasons or result.causes:
         return printable((result.reasons or result.causes)[0].strip().partition("\n")[0])
     if found and found[0].series.change is not None:
         return f"{found[0].label} {change(found[0].series)}"
-    return result.verdict.value
+    return str(result.verdict.value)
 
 
 def movement(series: Series) -> str:
@@ -143,27 +145,33 @@ def interval(series: Series) -> str:
 
 def evidence(series: Series) -> str:
     """How large the change is and how sure, in a line."""
-    if series.change is None:
-        return ""
-    parts = [f"{statistic(series)} {_signed(series.change)}"]
-    parts += [f"interval {interval(series)}"] if series.interval else []
+    return (
+        ""
+        if series.change is None
+        else ", ".join([f"{statistic(series)} {_signed(series.change)}", *certainty(series)])
+    )
+
+
+def certainty(series: Series) -> list[str]:
+    parts = [f"90% interval {interval(series)}"] if series.interval else []
     parts += [f"threshold {percent(series.threshold)}"]
     parts += [f"Mann-Whitney {p_value(series.p_value)}"] if _known(series.p_value) else []
-    return ", ".join(parts)
+    return parts
+
+
+def sensitivity(series: Series) -> str:
+    if series.noise is None or series.detectable is None or not math.isfinite(series.detectable):
+        return ""
+    return (
+        f"Noise between processes is {percent(series.noise)}; "
+        f"the smallest slowdown that could be seen is {percent(series.detectable)}."
+    )
 
 
 def p_value(value: float | None) -> str:
     if value is None or math.isnan(value):
         return ""
     return "p < 1e-300" if value < 1e-300 else f"p = {value:.2g}"
-
-
-def percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{round(fraction * 100, 2 if fraction < 0.01 else 1):g}%"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def level(side: Side | None, series: Series) -> str:

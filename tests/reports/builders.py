@@ -30,13 +30,16 @@ def samples(median_ns, seed=0, count=50):
 def side(ns, name="", *, launches=1.0, vgpr=None, counters=None, grid=(1024, 1, 1)):
     processes = tuple(samples(ns, seed) for seed in range(5))
     kernel = Kernel(name, grid, (256, 1, 1)) if name else None
-    return Side(ns, ns * 1.02, ns * 1.03, processes, launches, kernel, vgpr and Resources(vgpr=vgpr), counters or {})
+    resources = vgpr and Resources(vgpr=vgpr)
+    return Side(ns, ns * 1.02, ns * 1.03, processes, launches, kernel, resources, counters or {}, mean_ns=ns)
 
 
 def series(name, verdict, change, kind="kernel", **fields):
     kernel = name if kind == "kernel" else ""
     made = Series(name, kind, verdict, side(100_000, kernel), side(100_000 * (1 + change), kernel), 0.03)
-    made = replace(made, change=change, interval=(change - 0.02, change + 0.02), p_value=2e-9, detectable=0.08)
+    made = replace(
+        made, change=change, interval=(change - 0.02, change + 0.02), p_value=2e-9, detectable=0.08, noise=0.01
+    )
     return replace(made, **fields)
 
 

@@ -1,0 +1,224 @@
+"""Each test and kernel over commits, and where its level moved.
+
+A series is cut into steady stretches by penalised least squares. A jump between two stretches is a shift; smaller
+steps that add up are drift. All of it is done on the logarithm of each commit's median.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..model.identity import require_same_kind
+from ..model.kernel import Kernel
+from ..model.merge import merge
+from ..model.run import Entry, Run
+from ..model.trace import Floats
+from .looks import CONFIRMING_PROCESSES
+from .pairing import DEFAULT_FLOOR_NS
+
+#: The accepted chance that noise alone cuts any series of a whole history. A cut must also exceed the threshold.
+_FALSE_CUTS = 0.05
+#: No commit's median is taken to be steadier than this; and the noise assumed where nothing shows it.
+_LEAST_NOISE, _ASSUMED_NOISE = 0.001, 0.02
+#: With fewer commits, their differences cannot tell noise from a shift.
+_FEW_COMMITS = 5
+#: A jump is a shift if a step fits it better than a slope, by this many variances. A slope is cut into a staircase,
+#: so a jump that its neighbours continue needs three standard deviations, and one that stands alone only one.
+_STEP_ALONE, _STEP_IN_STAIRCASE = 1, 9
+
+
+class Point(NamedTuple):
+    #: The position in `History.commits`.
+    commit: int
+    #: The median of each process.
+    medians_ns: tuple[float, ...]
+
+    @property
+    def ns(self) -> float:
+        return median(self.medians_ns)
+
+
+class Mark(NamedTuple):
+    """The level moved between the commits `start` and `end`. For a shift, `end` is the first at the new level."""
+
+    kind: Literal["shift", "drift"]
+    start: int
+    end: int
+    before_ns: float
+    after_ns: float
+
+    @property
+    def change(self) -> float:
+        return self.after_ns / self.before_ns - 1
+
+
+@dataclass(frozen=True)
+class Trend:
+    #: None for the test's total. The shape is empty unless the test launches that name in several.
+    kernel: Kernel | None
+    points: tuple[Point, ...]
+    marks: tuple[Mark, ...] = ()
+
+
+@dataclass(frozen=True)
+class History:
+    #: One run per commit, oldest first.
+    commits: tuple[Run, ...]
+    #: Each test's total, then its kernels.
+    tests: dict[str, tuple[Trend, ...]]
+    threshold: float
+
+
+def build_history(runs: Sequence[Run], threshold: float) -> History:
+    """Runs of one commit are pooled. They are ordered by date if all have one, and else stay as given."""
+    for run in runs[1:]:
+        require_same_kind(runs[0], run, "plot together")
+    by_commit: dict[str | int, list[Run]] = defaultdict(list)
+    for position, run in enumerate(runs):
+        by_commit[run.commit or position].append(run)
+    commits = [merge(same) for same in by_commit.values()]
+    if all(run.date for run in commits):
+        commits.sort(key=lambda run: run.date)
+    test_ids = sorted({test_id for run in commits for test_id in run.tests})
+    entries = {test_id: _entries(test_id, commits) for test_id in test_ids}
+    trends = {test_id: list(_trends(found)) for test_id, found in entries.items() if found}
+    series = sum(map(len, trends.values()))
+    tests = {
+        test_id: tuple(replace(trend, marks=find_marks(trend.points, threshold, series)) for trend in found)
+        for test_id, found in trends.items()
+    }
+    return History(tuple(commits), tests, threshold)
+
+
+def find_marks(points: Sequence[Point], threshold: float, series: int = 1) -> tuple[Mark, ...]:
+    """`series` is how many are searched together, all of which share one allowance of false marks."""
+    raw, least = np.log([max(point.ns, 1) for point in points]), math.log1p(threshold)
+    if len(raw) < 2 or np.ptp(raw) < least:
+        return ()
+    from scipy.special import stdtrit
+
+    values = _without_spikes(raw, points)
+    noise, freedom = _noise(raw, points)
+    penalty = (noise * stdtrit(freedom, 1 - _FALSE_CUTS / (2 * series * (len(raw) - 1)))) ** 2
+    marks = [
+        Mark(kind, points[start].commit, points[end].commit, math.exp(before), math.exp(after))
+        for kind, start, end, before, after in _moves(values, _stretches(values, penalty), least, noise)
+    ]
+    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= DEFAULT_FLOOR_NS)
+
+
+def _entries(test_id: str, commits: Sequence[Run]) -> dict[int, Entry]:
+    """By commit. A positional id that once stood for other inputs than it does now is left out there."""
+    found = {n: run.tests[test_id] for n, run in enumerate(commits) if test_id in run.tests}
+    timed = {n: entry for n, entry in found.items() if entry.processes and not entry.error}
+    inputs = timed[max(timed)].inputs if timed else ""
+    return {n: entry for n, entry in timed.items() if not (inputs and entry.inputs) or entry.inputs == inputs}
+
+
+def _trends(entries: dict[int, Entry]) -> Iterator[Trend]:
+    several_shapes = set()
+    for process in (process for entry in entries.values() for process in entry.processes):
+        several_shapes |= {a.name for a, b in pairwise(sorted(process.kernels)) if a.name == b.name}
+    medians: dict[Kernel | None, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for commit, entry in entries.items():
+        for process in entry.processes:
+            medians[None][commit].append(float(process.total.quantiles(0.5)))
+            for kernel, samples in process.kernels.items():
+                key = kernel if kernel.name in several_shapes else Kernel(kernel.name)
+                medians[key][commit].append(float(samples.quantiles(0.5)))
+    for subject, found in medians.items():
+        yield Trend(subject, tuple(Point(commit, tuple(values)) for commit, values in found.items()))
+
+
+def _without_spikes(raw: Floats, points: Sequence[Point]) -> Floats:
+    """One odd commit is no new level. At either end it stands only if several processes show it."""
+    if len(raw) < 3:
+        return raw
+    inner = np.median([raw[:-2], raw[1:-1], raw[2:]], axis=0)
+    first, last = (raw[n] if len(points[n].medians_ns) >= CONFIRMING_PROCESSES else inner[n] for n in (0, -1))
+    return np.concatenate([[first], inner, [last]])
+
+
+def _noise(raw: Floats, points: Sequence[Point]) -> tuple[float, float]:
+    """The standard deviation of a commit's value, and its degrees of freedom."""
+    repeats = [np.log(np.maximum(point.medians_ns, 1)) for point in points if len(point.medians_ns) > 1]
+    freedom = float(sum(len(each) - 1 for each in repeats))
+    # A median's variance is pi/2 times a mean's.
+    within = math.sqrt(median(each.var(ddof=1) / len(each) for each in repeats) * math.pi / 2) if repeats else 0.0
+    if len(raw) < _FEW_COMMITS:
+        return (max(within, _LEAST_NOISE), freedom) if repeats else (_ASSUMED_NOISE, math.inf)
+    # Taking out the typical difference keeps drift from counting as noise, and trimming does so for shifts.
+    differences = np.abs(np.diff(raw) - np.median(np.diff(raw)))
+    usual = differences[differences <= 6 * max(float(np.median(differences)), within, _LEAST_NOISE)]
+    between = math.sqrt(np.mean(usual**2) / 2)
+    return max(between, within, _LEAST_NOISE), freedom + len(usual)
+
+
+def _stretches(values: Floats, penalty: float) -> list[range]:
+    """The cuts that minimise the squared error plus `penalty` for each."""
+    centred = values - values.mean()
+    sums, squares = (np.concatenate([[0], np.cumsum(each)]) for each in (centred, centred**2))
+    cost, previous = np.zeros(len(values) + 1), [0]
+    for end in range(1, len(values) + 1):
+        errors = squares[end] - squares[:end] - (sums[end] - sums[:end]) ** 2 / np.arange(end, 0, -1)
+        previous.append(int(np.argmin(cost[:end] + errors)))
+        cost[end] = cost[previous[-1]] + errors[previous[-1]] + penalty
+    cuts = [len(values)]
+    while cuts[-1]:
+        cuts.append(previous[cuts[-1]])
+    return [range(start, end) for start, end in pairwise(reversed(cuts))]
+
+
+class _Move(NamedTuple):
+    kind: Literal["shift", "drift"]
+    start: int
+    end: int
+    before: float
+    after: float
+
+
+def _moves(values: Floats, stretches: list[range], least: float, noise: float) -> Iterator[_Move]:
+    levels = [float(np.median(values[stretch])) for stretch in stretches]
+    jumps = [0.0, *np.diff(levels).tolist(), 0.0]
+    since = 0
+    for n in range(1, len(stretches)):
+        continued = max(jumps[n - 1] * jumps[n], jumps[n] * jumps[n + 1]) > 0
+        margin = (_STEP_IN_STAIRCASE if continued else _STEP_ALONE) * noise**2
+        if abs(jumps[n]) >= least and _is_step(values, stretches[n - 1], stretches[n], margin):
+            yield from _drifts(stretches[since:n], levels[since:n], least)
+            yield _Move("shift", stretches[n][0] - 1, stretches[n][0], levels[n - 1], levels[n])
+            since = n
+    yield from _drifts(stretches[since:], levels[since:], least)
+
+
+def _is_step(values: Floats, left: range, right: range, margin: float) -> bool:
+    both = np.arange(left.start, right.stop)
+    if len(both) == 2:
+        return True
+    slope_error = np.sum((values[both] - np.polyval(np.polyfit(both, values[both], 1), both)) ** 2)
+    step_error = sum(values[side].var() * len(side) for side in (left, right))
+    return bool(slope_error - step_error > margin)
+
+
+def _drifts(stretches: list[range], levels: list[float], least: float) -> Iterator[_Move]:
+    """The swings of at least `least`, each from the middle of its first stretch to the middle of its last."""
+    turns: list[int] = []
+    for n, level in enumerate(levels):
+        if not turns:
+            farthest = max(range(n + 1), key=lambda other: abs(level - levels[other]))
+            turns = [farthest, n] if abs(level - levels[farthest]) >= least else []
+        elif (level - levels[turns[-1]]) * (levels[turns[-1]] - levels[turns[-2]]) > 0:
+            turns[-1] = n
+        elif abs(level - levels[turns[-1]]) >= least:
+            turns.append(n)
+    for first, last in pairwise(turns):
+        start, end = (stretches[n][len(stretches[n]) // 2] for n in (first, last))
+        yield _Move("drift", start, end, levels[first], levels[last])

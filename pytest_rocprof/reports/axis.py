@@ -1,0 +1,53 @@
+"""The axis of the chart of changes: nearly linear around zero and logarithmic beyond, so that 2% and 200% both show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from ..analysis.comparison import Series
+
+#: Where the scale bends: about the default threshold.
+_KNEE = 0.04
+_LOWEST, _HIGHEST = -0.95, 19.0
+#: In order of preference.
+_TICKS = (0, 0.1, -0.1, 1, -0.5, 0.25, -0.25, 0.05, -0.05, 0.5, 4, -0.8, 0.02, -0.02, 10, 0.01, -0.01)
+_TICK_SPACING, _MARGIN = 0.135, 0.05
+
+
+class ChangeAxis:
+    """Wide enough for every change and threshold. A far wider interval runs off the end."""
+
+    def __init__(self, series: Iterable[Series]) -> None:
+        low, high = _bent(-0.02), _bent(0.02)
+        for each in series:
+            if each.change is not None:
+                centre, limit = _bent(each.change), _bent(each.threshold)
+                start, end = map(_bent, each.interval or (each.change, each.change))
+                low = min(low, -limit, centre, max(start, centre - 1))
+                high = max(high, limit, centre, min(end, centre + 1))
+        margin = _MARGIN * (high - low)
+        self._low, self._width = low - margin, high - low + 2 * margin
+
+    def position(self, change: float) -> float:
+        """From 0 at the left end to 1 at the right."""
+        return min(1.0, max(0.0, (_bent(change) - self._low) / self._width))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        chosen: list[tuple[float, str]] = []
+        for change in _TICKS:
+            position = self.position(change)
+            if 0.03 < position < 0.97 and all(abs(position - other) >= _TICK_SPACING for other, _ in chosen):
+                chosen.append((position, f"{change:+.0%}" if change else "0"))
+        return sorted(chosen)
+
+    def marks(self, series: Series) -> dict[str, float]:
+        """The positions of a series' change, its interval, and the band within its threshold."""
+        change = series.change or 0
+        low, high = series.interval or (change, change)
+        ends = {"change": change, "low": low, "high": high, "faster": -series.threshold, "slower": series.threshold}
+        return {name: self.position(value) for name, value in ends.items()}
+
+
+def _bent(change: float) -> float:
+    return math.asinh(math.log1p(min(_HIGHEST, max(_LOWEST, change))) / _KNEE)

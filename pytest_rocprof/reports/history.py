@@ -1,0 +1,66 @@
+"""The marks of a history, in words and as records."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..analysis.history import History, Mark, Trend
+from ..model.names import shorten
+from ..model.run import HOST
+from ..model.units import format_change, format_ns, plural
+from . import wording
+from .text import printable
+
+
+class Finding(NamedTuple):
+    test_id: str
+    label: str
+    trend: Trend
+    mark: Mark
+
+
+def commit_name(history: History, position: int) -> str:
+    return printable(history.commits[position].commit[:8]) or f"run {position + 1}"
+
+
+def labelled(history: History, test_id: str) -> list[tuple[str, Trend]]:
+    """A test's trends under their labels."""
+    backend, trends = history.commits[0].backend, history.tests[test_id]
+    short = shorten(trend.kernel.name for trend in trends if trend.kernel)
+    found = []
+    for trend in trends:
+        if trend.kernel is None:
+            found.append((f"total {wording.time_name(backend)}", trend))
+        elif backend != HOST:
+            shape = wording.shape(trend.kernel)
+            found.append((printable(short[trend.kernel.name]) + (f" ({shape})" if shape else ""), trend))
+    return found
+
+
+def findings(history: History) -> list[Finding]:
+    """The largest slowdown first. The total of a test with one kernel would only repeat that kernel's marks."""
+    found = []
+    for test_id in history.tests:
+        trends = labelled(history, test_id)
+        repeated = {(m.kind, m.start, m.end) for m in trends[1][1].marks} if len(trends) == 2 else set()
+        for label, trend in trends:
+            marks = [m for m in trend.marks if trend.kernel or (m.kind, m.start, m.end) not in repeated]
+            found += [Finding(test_id, label, trend, mark) for mark in marks]
+    return sorted(found, key=lambda finding: -finding.mark.change)
+
+
+def place(history: History, mark: Mark) -> str:
+    start, end = commit_name(history, mark.start), commit_name(history, mark.end)
+    return f"at {end}, after {start}" if mark.kind == "shift" else f"from {start} to {end}"
+
+
+def sentence(history: History, mark: Mark) -> str:
+    verb = "shifted" if mark.kind == "shift" else "drifted"
+    levels = f"{format_ns(mark.before_ns)} to {format_ns(mark.after_ns)}"
+    return f"{verb} {format_change(mark.change)} {place(history, mark)} ({levels})"
+
+
+def headline(history: History) -> str:
+    moved = sum(any(trend.marks for trend in trends) for trends in history.tests.values())
+    tests, commits = plural(len(history.tests), "test"), plural(len(history.commits), "commit")
+    return f"{moved:,} of {tests} moved over {commits}" if moved else f"No level moved in {tests} over {commits}"

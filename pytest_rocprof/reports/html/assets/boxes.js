@@ -1,0 +1,47 @@
+// The distribution of each process, before and after, on one time axis.
+
+charts.boxes = ({ centre, step, sides }) => {
+  const WIDTH = Math.min(560, innerWidth - 50), LEFT = 50, RIGHT = WIDTH - 24, PITCH = 13, GAP = 10;
+  const groups = Object.entries(sides).map(([name, packed]) => ({
+    name,
+    processes: packed.map((steps) => {
+      let sum = 0;
+      return steps.map((each) => centre + step * (sum += each));
+    }),
+  }));
+  const all = groups.flatMap((group) => group.processes);
+  const least = Math.min(...all.map((q) => q[0]));
+  const [most95, most99] = [4, 5].map((index) => Math.max(...all.map((q) => q[index])));
+  // One far outlier must not squeeze the boxes to nothing.
+  const most = Math.min(most99, most95 + (most95 - least));
+  const margin = Math.max((most - least) * 0.04, centre * 0.001, 1);
+  const [low, high] = [Math.max(0, least - margin), most + margin];
+  const x = (ns) => LEFT + ((Math.min(ns, high) - low) / (high - low)) * (RIGHT - LEFT);
+
+  let y = 2;
+  const drawn = groups.map(({ name, processes }) => {
+    const top = y;
+    const boxes = processes.map(([p5, p25, p50, p75, p95, p99], index) => {
+      const middle = (y += PITCH) - PITCH / 2;
+      return shape("g", { class: "process" },
+        shape("title", {}, `Process ${index + 1}: P50 ${formatNs(p50)}, P95 ${formatNs(p95)}, P99 ${formatNs(p99)}`),
+        shape("line", { class: "stroke", x1: x(p5), x2: x(p95), y1: middle, y2: middle }),
+        shape("rect", { class: "stroke wash", x: x(p25), y: middle - 4, width: x(p75) - x(p25), height: 8 }),
+        shape("line", { class: "median", x1: x(p50), x2: x(p50), y1: middle - 5, y2: middle + 5 }),
+        p99 > high
+          ? shape("path", { class: "fill", d: `M${RIGHT} ${middle - 3}l6 3l-6 3z` })
+          : shape("circle", { class: "fill", cx: x(p99), cy: middle, r: 2 }));
+    });
+    const label = groups.length > 1 && shape("text", { x: 0, y: (top + y) / 2 + 4 }, name);
+    y += GAP;
+    return shape("g", { class: name }, label, boxes);
+  });
+  const grid = timeTicks(low, high, Math.floor(WIDTH / 90)).map(([ns, label]) => shape("g", {},
+    shape("line", { class: "grid", x1: x(ns), x2: x(ns), y1: 0, y2: y - 4 }),
+    shape("text", { x: x(ns), y: y + 9, "text-anchor": "middle" }, label)));
+  const described = groups.map(({ name, processes }) => `${name}: ${processes.map((q) => formatNs(q[2])).join(", ")}`);
+  return element("figure", {},
+    shape("svg", { viewBox: `0 0 ${WIDTH} ${y + 16}`, role: "img", "aria-label": `Medians ${described.join("; ")}` },
+      grid, drawn),
+    element("figcaption", {}, "One row per process. Line: P5 to P95. Box: the middle half. Bar: P50. Dot: P99."));
+};

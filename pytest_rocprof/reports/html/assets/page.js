@@ -1,0 +1,50 @@
+"use strict";
+// Text from tests and traces enters the page only as text nodes, through element() and shape().
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+const element = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const shape = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+let unpacked;
+function pageData() {
+  if (!unpacked) {
+    const text = atob(document.getElementById("data").textContent);
+    const bytes = new Uint8Array(text.length);
+    for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+    unpacked = new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  }
+  return unpacked;
+}
+
+// With `step`, as many digits as tell one tick from the next.
+function formatNs(ns, step, reference = ns) {
+  const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([s]) => Math.abs(reference) >= s) ?? [1, "ns"];
+  const digits = Math.ceil(-Math.log10((step ?? Math.max(Math.abs(ns) / 1000, 1)) / size) - 1e-9);
+  return `${(ns / size).toFixed(Math.min(9, Math.max(0, digits)))} ${unit}`;
+}
+
+// At most `count` round times from low to high, each with its label.
+function timeTicks(low, high, count) {
+  const rough = Math.max((high - low) / count, 1);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const ticks = [];
+  for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push([n * step, formatNs(n * step, step, high)]);
+  return ticks;
+}
+
+// By name, what draws the chart of a panel that holds a value of that name.
+const charts = {};
+
+document.body.classList.add("live");
+document.getElementById("theme").addEventListener("click", () => {
+  const style = document.documentElement.style;
+  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = dark ? "light" : "dark";
+  dispatchEvent(new Event("themechange"));
+});

@@ -1,0 +1,108 @@
+"""What the pages share: the frame, the rows of their tables, and the packed data behind those rows."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ... import __version__
+from ...model.units import format_ns
+from ..text import printable
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    #: A second, smaller line.
+    note: str = ""
+    #: What the column sorts by. Cells without it go last.
+    key: float | None = None
+
+
+class Badge(NamedTuple):
+    #: The class that gives its colour.
+    tone: str
+    symbol: str
+    word: str
+
+
+class Graphic(NamedTuple):
+    """A small chart in a row, drawn by the style sheet: the class of that name reads these positions, in percent."""
+
+    kind: str
+    positions: dict[str, float]
+
+
+class Line(NamedTuple):
+    """A row of a table. The script draws the rows of an opened test from these same fields."""
+
+    name: str
+    note: str
+    cells: Sequence[Cell]
+    badge: Badge | None = None
+    graphic: Graphic | None = None
+
+
+def anchor(test_id: str) -> str:
+    """The same in every report, so that a link outlives the run."""
+    return "t-" + hashlib.sha256(test_id.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def duration(ns: float | None) -> Cell:
+    return Cell() if ns is None else Cell(format_ns(ns), key=round(ns))
+
+
+def share(fraction: float) -> Cell:
+    return Cell(f"{fraction:.1%}", key=round(fraction, 5))
+
+
+def bar(fraction: float) -> Graphic:
+    return Graphic("bar", {"share": round(100 * fraction, 1)})
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no NaN or infinity."""
+    return value if value is not None and math.isfinite(value) else None
+
+
+def render(template: str, *, scripts: Sequence[str], data: Any, **values: Any) -> str:
+    """Fill a template. The page's policy lets only these scripts run, and nothing be fetched."""
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0], "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    environment.globals["anchor"] = anchor
+    script = "\n".join(map(_asset, ("page.js", *scripts)))
+    return environment.get_template(template).render(
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=_packed(data),
+        version=__version__,
+        **values,
+    )
+
+
+def _visible(value: object) -> object:
+    return printable(value, lines=True) if type(value) is str else value
+
+
+def _packed(data: Any) -> str:
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+
+
+def _asset(name: str) -> str:
+    return (files(__name__.rpartition(".")[0]) / "assets" / name).read_text(encoding="utf-8")

@@ -1,0 +1,100 @@
+"""What opens under a test or a kernel, as JSON values that are ready to show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...analysis.comparison import Result, Series, Side
+from ...analysis.wording import number
+from ...model.units import format_bytes, format_change
+from .. import wording
+from ..text import printable
+from ..wording import Row
+from .page import Line
+
+#: What the chart shows of each process.
+_BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
+#: Durations go out as whole steps of this share of the median: finer than a pixel, and few digits to store.
+_STEP = 0.0002
+_RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "LDS", "scratch_bytes": "scratch"}
+
+
+def result_panel(result: Result, lines: Sequence[tuple[Line, Row]], opened: Row | None) -> dict[str, Any]:
+    """`opened` is the row whose distributions show at once."""
+    place = [f"{result.location[0]}, line {result.location[1]}"] if result.location else []
+    tables = [_pairs("Environment", result.environment), _pairs("Figures", result.figures)]
+    return {
+        "about": printable(", ".join(place + [f"judged against {result.baseline_id}"] * bool(result.baseline_id))),
+        "remarks": _texts(wording.remarks(result)),
+        "tables": [table for table in tables if table],
+        "commands": wording.commands(result),
+        "rows": [{"line": line, "open": row is opened, "panel": _series_panel(row)} for line, row in lines],
+    }
+
+
+def _series_panel(row: Row) -> dict[str, Any]:
+    label, series = row
+    sides = wording.sides(series)
+    names = [name for name, _ in sides] if len(sides) > 1 else ["value"]
+    facts = [_facts(side) for _, side in sides]
+    times = [
+        ["", *names],
+        *map(list, zip(wording.SIDE_COLUMNS, *(wording.side_cells(s) for _, s in sides), strict=True)),
+    ]
+    launch = [[name, *(fact.get(name, "") for fact in facts)] for name in dict.fromkeys(n for f in facts for n in f)]
+    tables = [times + launch, _counters(series, names)] if sides else []
+    return {
+        "about": printable(series.name) if series.kind == "kernel" and series.name != label else "",
+        "remarks": _texts([wording.evidence(series), *wording.explanations(series), wording.sensitivity(series)]),
+        "tables": [table for table in tables if table],
+        "boxes": _boxes(sides),
+    }
+
+
+def _facts(side: Side) -> dict[str, str]:
+    shapes = (("grid", side.kernel.grid), ("block", side.kernel.block)) if side.kernel else ()
+    facts = {name: "x".join(map(str, sizes)) for name, sizes in shapes if sizes}
+    for name, value in side.resources._asdict().items() if side.resources else ():
+        if value is not None:
+            facts[_RESOURCES[name]] = format_bytes(value) if name.endswith("bytes") else str(value)
+    return facts
+
+
+def _counters(series: Series, names: Sequence[str]) -> list[list[str]]:
+    means = [side.counters for _, side in wording.sides(series)]
+    body = []
+    for name in sorted({name for side in means for name in side}):
+        values = [side.get(name) for side in means]
+        cells = ["" if value is None else number(value) for value in values]
+        if len(values) > 1:
+            old, new = values
+            cells.append(format_change(new / old - 1) if old and new is not None else "")
+        body.append([printable(name), *cells])
+    return [["Counter", *names, *["change"] * (len(names) > 1)], *body] if body else []
+
+
+def _boxes(sides: Sequence[tuple[str, Side]]) -> dict[str, Any] | None:
+    """Each process's quantiles in steps, the first from the median and each other from the one before."""
+    if not sides:
+        return None
+    centre_ns = max(round(sides[0][1].p50_ns), 1)
+    step_ns = float(f"{centre_ns * _STEP:.2g}")
+    packed = {}
+    for name, side in sides:
+        steps = np.rint((np.array([samples.quantiles(_BOX) for samples in side.processes]) - centre_ns) / step_ns)
+        steps[:, 1:] -= steps[:, :-1].copy()
+        packed[name] = steps.astype(np.int64).tolist()
+    return {"centre": centre_ns, "step": step_ns, "sides": packed}
+
+
+def _pairs(title: str, values: Mapping[str, tuple[str, str]]) -> list[list[str]]:
+    compared = any(before for before, _ in values.values())
+    body = [[*map(printable, (name, *pair) if compared else (name, pair[1]))] for name, pair in values.items()]
+    return [[title, "before", "after"] if compared else [title, "value"], *body] if body else []
+
+
+def _texts(texts: Sequence[str]) -> list[str]:
+    return [printable(text, lines=True) for text in texts if text]
