@@ -1,12 +1,16 @@
-"""Kernel names: matching them, and shortening them for people."""
+"""Kernel names: spelling them one way, matching them, and shortening them for people."""
 
 from __future__ import annotations
 
 import ctypes
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
+
+from .short_names import shorten, without_signature
+
+__all__ = ["canonical", "demangle", "is_collective", "matches", "shorten"]
 
 _COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*kernel", re.IGNORECASE)
 _DESCRIPTOR = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
@@ -70,20 +74,9 @@ def _gnu_lambdas(name: str) -> str:
 def matches(name: str, pattern: str) -> bool:
     """Match a glob against the full name, or the name without its `void ` and parameter list."""
     bare = name.removeprefix("void ")
-    return name == pattern or any(fnmatchcase(text, pattern) for text in (name, bare, bare.partition("(")[0]))
+    return name == pattern or any(fnmatchcase(text, pattern) for text in (name, bare, without_signature(name)))
 
 
 def is_collective(name: str) -> bool:
     """Collectives wait for other ranks, so most of their time is not their own."""
     return _COLLECTIVE.search(name) is not None
-
-
-def shorten(names: Iterable[str], width: int = 60) -> dict[str, str]:
-    """Map each full name to a short one. Names that differ stay different."""
-    short: dict[str, str] = {}
-    taken: set[str] = set()
-    for name in sorted(set(names)):
-        text = name if len(name) <= width else name[: width - 3] + "..."
-        short[name] = text if text not in taken else f"{text} #{len(short)}"
-        taken.add(short[name])
-    return short

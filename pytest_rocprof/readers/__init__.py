@@ -17,7 +17,7 @@ from .protocol import Reader
 from .ranges import call_times
 from .source import Source
 
-__all__ = ["Progress", "read_traces", "require_kernels"]
+__all__ = ["Progress", "read_traces", "require_kernels", "require_traces"]
 
 #: Called with the bytes read so far, and the bytes of all files.
 Progress = Callable[[int, int], None]
@@ -42,10 +42,14 @@ def read_traces(path: Path, progress: Progress | None = None, *, brief: bool = F
     return without_duplicates(traces)
 
 
-def require_kernels(traces: Sequence[Trace], path: object) -> None:
-    """An empty trace must not pass as a run that cost nothing."""
+def require_traces(traces: Sequence[Trace], path: object) -> None:
     if not traces:
         raise InputError(f"{path}: no trace files here, and so no kernels. Pass the folder that the profiler wrote to.")
+
+
+def require_kernels(traces: Sequence[Trace], path: object) -> None:
+    """An empty trace must not pass as a run that cost nothing."""
+    require_traces(traces, path)
     if not any(len(trace.dispatches) or trace.totals for trace in traces):
         raise InputError(
             f"{path}: the trace holds no kernels. Record with kernel tracing on (rocprofv3 --kernel-trace), "

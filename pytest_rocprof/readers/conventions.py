@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.device import Device, card_id
 from ..model.trace import Spans, Trace
 from .table import BLOCK, GRID, Table, to_dispatches, to_spans
 
@@ -48,6 +49,20 @@ def agent_number(text: str) -> int:
     """`4`, `Agent 4` and `GPU 4` are all 4."""
     match = re.search(r"\d{1,18}", text)
     return int(match[0]) if match else -1
+
+
+def amd_device(product: object, architecture: object, compute_units: int, gpu_id: object) -> Device:
+    """`gpu_id` is the driver's number for the card."""
+    card = card_id(f"kfd-{gpu_id}") if gpu_id else ""
+    return Device(str(product or ""), str(architecture or ""), int(compute_units), card)
+
+
+def assign_device(traces: Iterable[Trace], devices: Iterable[Device]) -> None:
+    """For formats that number GPUs one way in their list and another in their records: right only if all are alike."""
+    if len(kinds := set(devices)) == 1:
+        for trace in traces:
+            used = trace.dispatches.device
+            trace.devices = dict.fromkeys([] if used is None else np.unique(used).tolist(), *kinds)
 
 
 def to_copies(table: Table | None) -> Spans:

@@ -18,7 +18,7 @@ _BLOCK_BYTES = 2**23
 
 
 def read_regular(source: Source, header: Header, columns: Mapping[str, int]) -> Table | None:
-    """None where anything is out of the ordinary: a bad number, an empty cell, a quote in a name, no last line break."""
+    """None where anything is irregular: a bad number, an empty cell, a quote in a name, no last line break."""
     types = {
         str(position): pa.dictionary(pa.int32(), pa.string())
         if name in TEXT_FIELDS

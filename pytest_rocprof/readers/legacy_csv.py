@@ -16,8 +16,12 @@ FIELDS = {
     "device": "gpu_id",
     "queue": "queue_id",
     "pid": "pid",
-    "grid_x": "grd grid_size",
-    "block_x": "wgr workgroup_size",
+    "grid_x": "grd grid_size grid_size_x",
+    "grid_y": "grid_size_y",
+    "grid_z": "grid_size_z",
+    "block_x": "wgr workgroup_size workgroup_size_x",
+    "block_y": "workgroup_size_y",
+    "block_z": "workgroup_size_z",
     "lds_bytes": "lds lds_per_workgroup",
     "scratch_bytes": "scr scratch_per_workitem",
     "vgpr": "arch_vgpr vgpr",
@@ -27,11 +31,11 @@ FIELDS = {
     "start": "beginns start_timestamp",
     "end": "endns end_timestamp",
 }
-_NO_COUNTER = frozenset(
-    " ".join(FIELDS.values()).split()
-    + "index dispatch_id queue_index tid fbar sig obj wave_size completens durationns correlation_id".split()
-    + "kernel_id node_id stream_id roctx_range data __section __lane".split()
+_UNUSED = (
+    "index dispatch_id queue_index tid fbar sig obj wave_size completens durationns correlation_id "
+    "kernel_id node_id stream_id roctx_range data __section __lane"
 )
+_NO_COUNTER = frozenset(" ".join([*FIELDS.values(), _UNUSED]).split())
 
 
 def counter_positions(keys: Sequence[str]) -> list[int]:

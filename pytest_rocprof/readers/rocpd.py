@@ -9,7 +9,7 @@ import numpy as np
 
 from ..model.device import Device
 from ..model.trace import Trace
-from .conventions import to_traces
+from .conventions import amd_device, to_traces
 from .database import Database
 from .table import DETAILS, Labels, Table, counter_columns, distinct_rows, look_up, positions_in, stack
 
@@ -111,9 +111,10 @@ def _devices(database: Database) -> dict[int, Device]:
     rows = database.rows(
         f"SELECT absolute_index, product_name, name, {details} FROM rocpd_info_agent WHERE type = 'GPU'"
     )
+    agents = [(index, product, name, _details(extra)) for index, product, name, extra in rows]
     return {
-        int(index): Device(str(product or ""), str(name or ""), int(_details(extra).get("cu_count", 0)))
-        for index, product, name, extra in rows
+        int(index): amd_device(product, name, more.get("cu_count", 0), more.get("gpu_id"))
+        for index, product, name, more in agents
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model.device import Device
 from ..model.trace import Ints, Trace
-from .conventions import agent_number, to_trace
+from .conventions import agent_number, amd_device, to_trace
 from .csv_header import Header, find_header
 from .csv_table import read_csv
 from .source import Source
@@ -59,7 +59,7 @@ _KINDS = {
     "agents": (
         "agent_type node_id name",
         {"kind": "agent_type", "node": "logical_node_id node_id", "name": "name", "product": "product_name"}
-        | {"units": "cu_count"},
+        | {"units": "cu_count", "card": "gpu_id"},
     ),
 }
 #: In a folder, the first of these that a process has stands for them all.
@@ -199,9 +199,10 @@ def _devices(agents: Table, kernels: Table) -> dict[int, Device]:
         return {}
     gpus = agents.where("kind", lambda kind: kind.upper() == "GPU")
     texts = {name: labels.map(str, np.object_).tolist() for name, labels in gpus.labels.items()}
-    products, units = texts.get("product", [""] * gpus.rows), gpus.numbers.get("units", np.zeros(gpus.rows, int))
+    products = texts.get("product", [""] * gpus.rows)
+    units, cards = (gpus.numbers.get(name, np.zeros(gpus.rows, int)) for name in ("units", "card"))
     relative = "agent" in kernels.labels and any(
         text.upper().startswith("GPU") for text in kernels.labels["agent"].texts
     )
     keys = range(gpus.rows) if relative else gpus.numbers["node"].tolist()
-    return {key: Device(products[n], texts["name"][n], int(units[n])) for n, key in enumerate(keys)}
+    return {key: amd_device(products[n], texts["name"][n], units[n], cards[n]) for n, key in enumerate(keys)}

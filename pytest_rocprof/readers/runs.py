@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..model.device import Device
+from ..model.jobs import job_numbers
 from ..model.kernel import Kernel
 from ..model.rounds import (
     KEEP_ALL,
@@ -62,7 +63,7 @@ def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFil
         )
     warnings = [warning for trace in traces for warning in trace.warnings]
     tests: dict[str, dict[int, list[_Share]]] = defaultdict(lambda: defaultdict(list))
-    for job, trace in zip(_jobs(traces), traces, strict=True):
+    for job, trace in zip(job_numbers(traces), traces, strict=True):
         for test_id, share in (_by_range(trace, warmup, warnings) if by_range else _whole(trace)).items():
             tests[test_id][job].append(share)
     if not tests:
@@ -78,27 +79,8 @@ def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFil
     )
 
 
-def _jobs(traces: Sequence[Trace]) -> list[int]:
-    """The job of each trace. A counter pass is a job of its own."""
-    jobs = list(range(len(traces)))
-    lives = sorted((*_life(trace), n) for n, trace in enumerate(traces) if _is_timed(trace))
-    job, reach = 0, -math.inf
-    for start, end, position in lives:
-        job = job if start < reach else position
-        jobs[position], reach = job, max(reach, end)
-    return jobs
-
-
 def _is_timed(trace: Trace) -> bool:
     return trace.dispatches.start_ns is not None and not trace.serialised
-
-
-def _life(trace: Trace) -> tuple[int, int]:
-    table, sound = trace.dispatches, ~impossible_times(trace.dispatches)
-    assert table.start_ns is not None and table.end_ns is not None  # noqa: PT018
-    starts = np.concatenate([table.start_ns[sound], trace.calls.start_ns, trace.ranges.start_ns])
-    ends = np.concatenate([table.end_ns[sound], trace.calls.end_ns, trace.ranges.end_ns])
-    return (int(starts.min()), int(ends.max())) if len(starts) else (0, 0)
 
 
 def _whole(trace: Trace) -> dict[str, _Share]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..model.trace import Trace
-from . import rocpd
+from . import legacy_database, rocpd, rpd
 from .database import is_database, open_database
 from .source import Source
 
@@ -16,7 +16,7 @@ class Sqlite:
 
     def read(self, source: Source) -> list[Trace]:
         with open_database(source) as database:
-            for layout in (rocpd,):
+            for layout in (rpd, rocpd, legacy_database):
                 if layout.holds(database):
                     traces: list[Trace] = layout.read(database)
                     return traces

@@ -120,7 +120,7 @@ class TableBuilder:
     def table(self) -> Table:
         table = Table()
         for name, chunks in self._chunks.items():
-            column = np.concatenate(chunks) if chunks else np.empty(0, np.float64 if is_float(name) else np.int32)
+            column = np.concatenate(chunks or [np.empty(0, np.float64 if is_float(name) else np.int32)])
             chunks.clear()
             table.rows = len(column)
             if name in self._texts:
@@ -128,6 +128,20 @@ class TableBuilder:
             else:
                 table.numbers[name] = column
         return table
+
+
+class Records:
+    """Rows that arrive one at a time and for several tables, each table with its own fields."""
+
+    def __init__(self, fields: Mapping[str, Sequence[str]]) -> None:
+        self._fields = fields
+        self._rows: dict[str, list[Sequence[Any]]] = {kind: [] for kind in fields}
+
+    def add(self, kind: str, *values: Any) -> None:
+        self._rows[kind].append(values)
+
+    def tables(self) -> dict[str, Table]:
+        return {kind: Table.of(self._fields[kind], rows) for kind, rows in self._rows.items()}
 
 
 def distinct_rows(columns: Sequence[Ints]) -> tuple[Ints, Ints]:

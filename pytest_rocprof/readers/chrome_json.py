@@ -1,0 +1,29 @@
+"""Chrome traces. Those of rocprof give nanoseconds among each event's arguments; any other is read as PyTorch's."""
+
+from __future__ import annotations
+
+from ..model.trace import Trace
+from . import kineto, legacy_json
+from .json_document import read_json, starts_json
+from .source import Source
+
+# PyTorch lists devices and process groups before the events, at any length.
+_SIGNS = ('"traceEvents"', '"deviceProperties"', '"ph"')
+
+
+class ChromeJson:
+    name = "Chrome trace (PyTorch, rocprof)"
+
+    def accepts(self, source: Source) -> bool:
+        return starts_json(source) and any(sign in source.head_text for sign in _SIGNS)
+
+    def read(self, source: Source) -> list[Trace]:
+        document = read_json(source)
+        if isinstance(document, list):
+            document = {"traceEvents": document}
+        if "traceEvents" not in document and not source.named:
+            return []
+        events = [event for event in document["traceEvents"] if event.get("ph") == "X"]
+        if any(legacy_json.wrote(event) for event in events):
+            return legacy_json.read(events, document.get("otherData", {}))
+        return kineto.read(events, document)

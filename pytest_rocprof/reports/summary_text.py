@@ -1,0 +1,98 @@
+"""A trace's summary for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..analysis.summary import KernelRow, Summary
+from ..model.names import shorten
+from ..model.units import format_ns, plural
+from .tables import CALLS, DURATIONS, SIZE, TOTAL, Column, count, number, percent, table
+
+_SHARE, _PID, _GPU = Column("share", "Share", percent), Column("pid", "Process", str), Column("device", "GPU", str)
+_GAPS = 5
+#: More counters than this stand one below the other.
+_COUNTERS_ACROSS = 4
+
+
+def render(summary: Summary, *, top: int | None, name_width: int | None, origins: Mapping[int | None, int]) -> str:
+    """`name_width` of None shows names whole. `origins` gives, by pid, the time that a gap's start counts from."""
+    names = [row.name for row in summary.kernels]
+    short = shorten(names, name_width) if name_width else dict(zip(names, names, strict=True))
+    shown = summary.kernels[:top]
+    rows = [{"name": short[row.name], **vars(row.durations), "share": row.share} for row in shown]
+    kernels = table(rows, [*DURATIONS, _SHARE, Column("name", "Kernel")])
+    if rest := len(summary.kernels) - len(shown):
+        kernels += f"\nand {plural(rest, 'more kernel')} (--limit 0 shows all)"
+    parts = [_heading(summary), kernels, *_groups(summary), *_gpus(summary, short, origins), *_copies(summary)]
+    return "\n\n".join([*parts, *_counters(shown, short)])
+
+
+def _heading(summary: Summary) -> str:
+    calls = sum(row.durations.calls for row in summary.kernels) if summary.dispatches is None else summary.dispatches
+    text = f"{plural(calls, 'dispatch')} of {plural(len(summary.kernels), 'kernel')}"
+    if summary.processes > 1:
+        text += f" in {plural(summary.processes, 'process')}"
+    return text + (
+        ", with no timestamps" if summary.total_ns is None else f": {format_ns(summary.total_ns)} of GPU time"
+    )
+
+
+def _groups(summary: Summary) -> Iterator[str]:
+    if summary.groups:
+        gain = Column("gain", f"End-to-end gain if {summary.speedup:g}x faster", percent)
+        columns = [Column("name", "Group"), Column("kernels", "Kernels", count), CALLS, TOTAL, _SHARE, gain]
+        yield table(list(map(vars, summary.groups)), columns)
+
+
+def _gpus(summary: Summary, short: Mapping[str, str], origins: Mapping[int | None, int]) -> Iterator[str]:
+    if not summary.gpus:
+        return
+    place = [_PID, _GPU] if summary.processes > 1 else [_GPU]
+    times = [Column(f"{title.lower()}_ns", title, format_ns) for title in ("Span", "Busy", "Overlap")]
+    columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", percent)]
+    yield table(list(map(vars, summary.gpus)), [*columns, times[2], Column("description", "Device")])
+    gaps = sorted(((gpu, gap) for gpu in summary.gpus for gap in gpu.gaps), key=lambda pair: -pair[1].length_ns)
+    rows = [
+        vars(gpu)
+        | {"length": gap.length_ns, "at": gap.start_ns - origins.get(gpu.pid, 0)}
+        | {"after": short[gap.after], "before": short[gap.before]}
+        for gpu, gap in gaps[:_GAPS]
+    ]
+    if rows:
+        times = [Column("length", "Idle for", format_ns), Column("at", "At", format_ns)]
+        where = place if len(summary.gpus) > 1 else []
+        yield table(rows, [*where, *times, Column("after", "After"), Column("before", "Before")])
+
+
+def _copies(summary: Summary) -> Iterator[str]:
+    if summary.copies:
+        columns = [Column("direction", "Copies"), CALLS, TOTAL, SIZE, Column("gb_per_s", "GB/s", number)]
+        yield table(list(map(vars, summary.copies)), columns)
+
+
+def _counters(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Iterator[str]:
+    counted = [row for row in kernels if row.counters]
+    names = list(dict.fromkeys(name for row in counted for name in row.counters))
+    if not names:
+        return
+    bound, kernel = Column("bound", "Bound"), Column("name", "Kernel")
+    if len(names) <= _COUNTERS_ACROSS:
+        rows = [
+            {"name": short[row.name], "bound": row.bound} | {f":{name}": c.mean for name, c in row.counters.items()}
+            for row in counted
+        ]
+        columns = [*(Column(f":{name}", name, number) for name in names), bound, kernel]
+    else:
+        rows = [
+            {
+                "counter": name,
+                "mean": counter.mean,
+                "name": "" if n else short[row.name],
+                "bound": "" if n else row.bound,
+            }
+            for row in counted
+            for n, (name, counter) in enumerate(row.counters.items())
+        ]
+        columns = [Column("counter", "Counter"), Column("mean", "Mean", number), bound, kernel]
+    yield "Counters, as means per dispatch:\n" + table(rows, columns)
