@@ -1,0 +1,35 @@
+# Records a run on each push to main, and gates pull requests against the last one. Nothing is committed.
+name: GPU gate
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "0 4 * * 1" # Artifacts expire, so a quiet branch is recorded weekly.
+  workflow_dispatch:
+permissions:
+  actions: read
+  contents: read
+  pull-requests: write
+concurrency:
+  group: gpu-gate-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+jobs:
+  gate:
+    runs-on: [self-hosted, rocm]
+    timeout-minutes: 60
+    container:
+      image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+      options: --device /dev/kfd --device /dev/dri --group-add video --ipc=host --security-opt seccomp=unconfined
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Trust the checkout, which another user owns
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - name: Build
+        run: python3 -m pip install -e .
+      - uses: OWNER/pytest-rocprof/ci/github@main
+        with:
+          against: ${{ github.event_name == 'pull_request' && 'artifact' || 'nothing' }}
+          comment: true

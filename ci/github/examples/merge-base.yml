@@ -1,0 +1,29 @@
+# Measures the pull request and its merge base in turns, on the same card. No baseline is stored.
+name: GPU gate
+on: pull_request
+permissions:
+  contents: read
+  pull-requests: write
+concurrency:
+  group: gpu-gate-${{ github.ref }}
+  cancel-in-progress: true
+jobs:
+  gate:
+    runs-on: [self-hosted, rocm]
+    timeout-minutes: 60
+    container:
+      image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+      options: --device /dev/kfd --device /dev/dri --group-add video --ipc=host --security-opt seccomp=unconfined
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - name: Trust the checkout, which another user owns
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - name: Build
+        run: python3 -m pip install -e .
+      - uses: OWNER/pytest-rocprof/ci/github@main
+        with:
+          against: merge-base
+          comment: true

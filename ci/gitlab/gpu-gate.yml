@@ -1,0 +1,118 @@
+# Jobs to extend: .gpu-gate measures and judges; .gpu-gate-shard and .gpu-gate-verdict do so in two stages.
+# Build your project in before_script, which none of them sets. docs/ci.md has the variables.
+
+.gpu-gate-common:
+  variables:
+    GPU_GATE_AGAINST: committed # or artifact, merge-base, nothing
+    GPU_GATE_BASELINE: gpu-baselines
+    GPU_GATE_BASELINE_JOB: gpu-record
+    GPU_GATE_PYTEST_ARGS: ""
+    GPU_GATE_THRESHOLD: ""
+    GPU_GATE_STRICT: "false"
+    GPU_GATE_WARN_ONLY: "false"
+    GPU_GATE_INSTALL: ""
+    GPU_GATE_PYTHON: python3
+  interruptible: true
+
+.gpu-gate-reports:
+  artifacts:
+    when: always
+    expose_as: GPU gate
+    paths: [rocprof-results/]
+    reports:
+      junit: rocprof-results/junit.xml
+      metrics: rocprof-results/metrics.txt
+
+.gpu-gate-steps:
+  script:
+    - &prepare |
+      if [ -n "$GPU_GATE_INSTALL" ]; then "$GPU_GATE_PYTHON" -m pip install "$GPU_GATE_INSTALL"; fi
+      rm -rf rocprof-results
+      mkdir rocprof-results
+      # Python splits and quotes the arguments, so that the shell expands nothing in them.
+      quoted=$("$GPU_GATE_PYTHON" -c 'import os, shlex; print(shlex.join(shlex.split(os.environ["GPU_GATE_PYTEST_ARGS"])))')
+      for choice in "$GPU_GATE_STRICT" "$GPU_GATE_WARN_ONLY"; do
+        case $choice in true | false) ;; *) echo "GPU_GATE_STRICT and GPU_GATE_WARN_ONLY must be true or false." >&2; exit 2 ;; esac
+      done
+    - &find-baseline |
+      baseline=$GPU_GATE_BASELINE
+      case $GPU_GATE_AGAINST in
+        committed | merge-base | nothing) ;;
+        artifact)
+          baseline=rocprof-results/baseline.json
+          "$GPU_GATE_PYTHON" - "$baseline" <<'PYTHON'
+      import os, pathlib, sys, urllib.parse, urllib.request
+      branch = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or os.environ["CI_DEFAULT_BRANCH"]
+      project = os.environ.get("CI_MERGE_REQUEST_PROJECT_ID") or os.environ["CI_PROJECT_ID"]
+      job = os.environ["GPU_GATE_BASELINE_JOB"]
+      request = urllib.request.Request(
+          f"{os.environ['CI_API_V4_URL']}/projects/{project}/jobs/artifacts/{urllib.parse.quote(branch, safe='')}"
+          f"/raw/rocprof-results/run.json?job={urllib.parse.quote(job, safe='')}"
+      )
+      request.add_unredirected_header("JOB-TOKEN", os.environ["CI_JOB_TOKEN"])
+      try:
+          pathlib.Path(sys.argv[1]).write_bytes(urllib.request.urlopen(request, timeout=60).read())
+      except OSError as error:
+          sys.exit(f"Cannot download the run of the job {job} on {branch}: {error}. Let a pipeline pass there first.")
+      PYTHON
+          ;;
+        *) echo "GPU_GATE_AGAINST must be committed, artifact, merge-base or nothing." >&2; exit 2 ;;
+      esac
+
+.gpu-gate:
+  extends: [.gpu-gate-common, .gpu-gate-reports]
+  script:
+    - *prepare
+    - *find-baseline
+    - |
+      eval "set -- $quoted"
+      case $GPU_GATE_AGAINST in
+        nothing) set -- --rocprof "$@" ;;
+        merge-base)
+          base=${CI_MERGE_REQUEST_DIFF_BASE_SHA:?only a merge request pipeline has a merge base}
+          git cat-file -e "$base^{commit}" 2>/dev/null || git fetch --depth=1 origin "$base"
+          set -- "--rocprof-against=$base" "$@"
+          ;;
+        *) set -- "--rocprof-baseline=$baseline" "$@" ;;
+      esac
+      if [ -n "$GPU_GATE_THRESHOLD" ]; then set -- "--rocprof-threshold=$GPU_GATE_THRESHOLD" "$@"; fi
+      if [ "$GPU_GATE_STRICT" = true ]; then set -- --rocprof-strict "$@"; fi
+      if [ "$GPU_GATE_WARN_ONLY" = true ]; then set -- --rocprof-warn-only "$@"; fi
+      for report in report.html report.json metrics.txt; do set -- "--rocprof-report=rocprof-results/$report" "$@"; done
+      "$GPU_GATE_PYTHON" -m pytest --rocprof-only --rocprof-save=rocprof-results/run.json \
+        --junitxml=rocprof-results/junit.xml "$@"
+
+.gpu-gate-shard:
+  extends: .gpu-gate-common
+  parallel: 4
+  script:
+    - *prepare
+    - |
+      eval "set -- $quoted"
+      "$GPU_GATE_PYTHON" -m pytest --rocprof --rocprof-only "--rocprof-shard=$CI_NODE_INDEX/$CI_NODE_TOTAL" \
+        "--rocprof-save=rocprof-shards/$CI_NODE_INDEX.json" --junitxml=rocprof-results/junit.xml "$@"
+  artifacts:
+    when: always
+    paths: [rocprof-shards/]
+    reports:
+      junit: rocprof-results/junit.xml
+
+.gpu-gate-verdict:
+  extends: [.gpu-gate-common, .gpu-gate-reports]
+  image: python:3.12
+  when: always # Also after a failed shard, to say which is absent.
+  script:
+    - *prepare
+    - *find-baseline
+    - |
+      "$GPU_GATE_PYTHON" -m pytest_rocprof merge rocprof-shards --output=rocprof-results/run.json
+      set --
+      if [ -n "$GPU_GATE_THRESHOLD" ]; then set -- "--threshold=$GPU_GATE_THRESHOLD"; fi
+      if [ "$GPU_GATE_STRICT" = true ]; then set -- --strict "$@"; fi
+      if [ "$GPU_GATE_WARN_ONLY" = true ]; then set -- --warn-only "$@"; fi
+      for report in report.html report.json junit.xml metrics.txt; do set -- "--report=rocprof-results/$report" "$@"; done
+      case $GPU_GATE_AGAINST in
+        nothing) "$GPU_GATE_PYTHON" -m pytest_rocprof report rocprof-results/run.json --output=rocprof-results/report.html ;;
+        merge-base) echo "Shards cannot be judged against the merge base, which has to be measured." >&2; exit 2 ;;
+        *) "$GPU_GATE_PYTHON" -m pytest_rocprof compare "$baseline" rocprof-results/run.json "$@" ;;
+      esac

@@ -1,0 +1,100 @@
+"""Annotations, JUnit and metrics."""
+
+import re
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.reports import junit, openmetrics
+from pytest_rocprof.reports.annotations import annotations
+
+from . import builders as make
+
+
+def kinds(comparison, warn_only=False):
+    return [line.split()[0][2:] for line in annotations(comparison, prefix="", warn_only=warn_only)]
+
+
+def test_an_annotation_stands_on_the_tests_line():
+    first = annotations(make.mixed(), prefix="python/lib", warn_only=False)[0]
+    assert first.startswith(
+        "::error file=python/lib/tests/t.py,line=12,title=regressed%3A t.py%3A%3Aslow::"
+        "GPU time regressed: gemm_kernel is 25.0%25 slower%0A"
+    )
+
+
+def test_warn_only_softens_regressions_but_not_errors():
+    assert kinds(make.mixed()) == ["error", "warning", "notice"]
+    assert kinds(make.mixed(errors=("No shard.",)), warn_only=True) == ["error", "warning", "warning", "notice"]
+
+
+def test_the_last_annotation_that_github_shows_counts_the_rest():
+    lines = annotations(make.many(25), prefix=".", warn_only=False)
+    assert len(lines) == 20
+    assert "16 more" in lines[9]
+
+
+def test_names_add_no_line_and_no_property_to_an_annotation():
+    lines = annotations(make.odd(), prefix="", warn_only=False)
+    assert len(lines) == len(make.ODD_NAMES)
+    for line in lines:
+        assert line.isprintable()
+        assert re.match(r"::error file=[^,:]+,line=1,title=[^,:]+::GPU time regressed", line)
+
+
+def test_properties_give_the_verdict_and_what_decided_it():
+    found = dict(junit.properties(make.slower()))
+    assert found["rocprof.verdict"] == "regressed"
+    assert (found["rocprof.baseline_p50_ns"], found["rocprof.p50_ns"]) == ("100000", "112500")
+    assert (found["rocprof.decided_by"], found["rocprof.change"]) == ("gemm_kernel", "0.25")
+    assert "rocprof.step.host_p50_ns" in dict(junit.properties(make.slower(), backend="host", region="step"))
+    assert junit.properties(make.result("t", Verdict.ERROR)) == [("rocprof.verdict", "error")]
+
+
+@pytest.mark.parametrize(
+    ("options", "warn_only", "expected"),
+    [
+        ({}, False, ("6", "1", "0", "3")),
+        ({"strict": True}, False, ("6", "4", "0", "0")),
+        ({"errors": ("No shard.",)}, True, ("7", "0", "1", "4")),
+    ],
+)
+def test_junit_fails_what_the_gate_fails(options, warn_only, expected):
+    suite = ElementTree.fromstring(junit.render(make.mixed(**options), warn_only=warn_only)).find("testsuite")
+    assert tuple(suite.get(name) for name in ("tests", "failures", "errors", "skipped")) == expected
+
+
+def test_junit_stays_well_formed_whatever_the_names():
+    cases = ElementTree.fromstring(junit.render(make.odd()).encode()).findall("testsuite/testcase")
+    assert len(cases) == len(make.ODD_NAMES)
+    assert cases[0].get("name") == make.ODD_NAMES[0]
+
+
+def samples(comparison, steady):
+    parser = pytest.importorskip("prometheus_client.openmetrics.parser")
+    families = parser.text_string_to_metric_families(openmetrics.render(comparison, steady=steady))
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def test_metrics_hold_times_in_seconds():
+    found = samples(make.mixed(), steady=False)
+    assert found["rocprof_tests", "regressed"] == found["rocprof_test_fails", "t.py::slow"] == 1
+    assert (
+        found["rocprof_kernel_gpu_seconds", "t.py::slow", "gemm_kernel", "grid 1024x1x1, block 256x1x1", "50"] == 125e-6
+    )
+    assert ("rocprof_test_host_seconds", "t.py::slow", "99") in samples(make.mixed(backend="host"), steady=False)
+
+
+def test_jitter_leaves_gitlabs_metrics_as_they_were():
+    one, other = (make.comparison(make.result("t", Verdict.UNCHANGED, change)) for change in (0.004, 0.012))
+    assert samples(one, steady=True) == samples(other, steady=True)
+    assert samples(one, steady=False) != samples(other, steady=False)
+
+
+def test_names_survive_both_parsers():
+    assert ("rocprof_test_fails", make.ODD_NAMES[0]) in samples(make.odd(), steady=False)
+    # GitLab drops everything from a # on, and splits the rest as a shell does.
+    lines = [line.partition("#")[0] for line in openmetrics.render(make.odd(), steady=True).splitlines()]
+    assert {len(shlex.split(line)) for line in lines} == {0, 2}

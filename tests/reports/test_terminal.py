@@ -1,0 +1,136 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.model.criteria import Criteria
+from pytest_rocprof.model.kernel import Kernel
+from pytest_rocprof.model.run import Counter, Entry
+from pytest_rocprof.reports.terminal import comparison_summary, failure_message, run_table
+
+from . import builders as make
+
+
+def message(result, **options):
+    return failure_message(result, make.comparison(result, **options))
+
+
+def test_a_failure_names_the_kernel_with_its_figures_causes_and_commands():
+    text = message(make.slower())
+    assert text.splitlines()[0] == "GPU time regressed: gemm_kernel is 25.0% slower"
+    assert re.search(r"before +100.0 us +102.0 us +103.0 us", text)
+    assert re.search(r"after +125.0 us +127.5 us +128.8 us", text)
+    for part in ("+23.0% to +27.0%", "p = 2e-09", "VGPRs rose from 4 to 16", "ROCm: 6.4.1 -> 7.0.0", "TFLOP/s: 100"):
+        assert part in text
+    assert f"To reproduce: {make.COMMANDS['reproduce']}\nTo accept: {make.COMMANDS['accept']}" in text
+    assert "bias_kernel" not in text
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"statistic": "p99"}, "k is 50.0% slower at P99"),
+        ({"statistic": "launches", "after": make.side(1e5, "k", launches=1.5)}, "k went from 1 to 1.5 launches"),
+        ({"before": None, "change": None, "interval": None}, "k is new"),
+    ],
+)
+def test_the_first_line_says_what_decided(fields, expected):
+    kernels = (make.series("k", Verdict.REGRESSED, 0.5, **fields),)
+    assert expected in message(make.result("t", Verdict.REGRESSED, kernels=kernels)).splitlines()[0]
+
+
+def test_a_broken_budget_leads_and_is_said_once():
+    result = replace(make.result("t", Verdict.UNCHANGED), verdict=Verdict.REGRESSED, reasons=("Over its budget.",))
+    assert message(result).startswith("GPU time regressed: Over its budget.\n")
+    assert message(result).count("Over its budget.") == 1
+
+
+def test_two_shapes_of_one_kernel_are_told_apart():
+    kernels = tuple(make.series("k", Verdict.REGRESSED, 0.5, after=make.side(1e5, "k", grid=(n, 1, 1))) for n in (8, 9))
+    text = message(make.result("t", Verdict.REGRESSED, kernels=kernels))
+    assert "k (grid 8x1x1" in text
+    assert "k (grid 9x1x1" in text
+
+
+def test_an_error_keeps_its_lines_and_offers_no_way_to_accept_it():
+    result = make.result("t", Verdict.ERROR, reasons=("It crashed.\nSIGSEGV",), commands=make.COMMANDS)
+    assert message(result).startswith("GPU time could not be judged: It crashed.")
+    assert "SIGSEGV" in message(result)
+    assert "To accept" not in message(result)
+
+
+def test_strict_mode_says_why_a_new_test_fails():
+    assert message(make.result("t", Verdict.NEW), strict=True).startswith("new, which fails in strict mode")
+
+
+def test_the_summary_accounts_for_every_test():
+    text = comparison_summary(make.mixed(), details=False)
+    assert "1 regressed, 1 inconclusive, 1 missing, 1 new, 1 improved, 1 unchanged" in text
+    for part in ("t.py::noisy: More processes", "t.py::gone", "t.py::fresh", "To lock in: ", "t.py::skipped", "clocks"):
+        assert part in text
+    assert text.endswith("Failed: 1 of 6 tests regressed")
+    assert "VGPRs" not in text
+    assert "VGPRs" in comparison_summary(make.mixed(), details=True)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "options", "last_line"),
+    [
+        ([Verdict.UNCHANGED, Verdict.IMPROVED], {}, "Passed: no regression in 2 tests"),
+        ([Verdict.UNCHANGED, Verdict.INCONCLUSIVE], {}, "Passed: no regression found, and 1 of 2 tests cleared"),
+        ([Verdict.NEW], {}, "Nothing failed, but no test was compared with a baseline"),
+        ([Verdict.NEW], {"strict": True}, "Failed: 1 test undecided in strict mode"),
+        ([Verdict.ERROR, Verdict.REGRESSED], {}, "Error: 1 of 2 tests could not be judged; 1 regressed"),
+        ([Verdict.UNCHANGED], {"errors": ("Shard 2 is absent.",)}, "Error: the comparison cannot be trusted"),
+    ],
+)
+def test_the_last_line_claims_no_more_than_was_shown(verdicts, options, last_line):
+    comparison = make.comparison(*(make.result(verdict.value, verdict) for verdict in verdicts), **options)
+    assert comparison_summary(comparison, details=False).splitlines()[-1] == last_line
+
+
+def test_warn_only_is_not_called_a_failure():
+    assert "Would fail (warn-only)" in comparison_summary(make.mixed(), details=True, warn_only=True)
+
+
+def test_a_large_suite_prints_little_unless_asked():
+    comparison = make.many(340)
+    short = comparison_summary(comparison, details=True)
+    assert len(short.splitlines()) < 250
+    assert "and 330 more" in short
+    whole = comparison_summary(comparison, details=False, verbose=True)
+    assert all(test_id in whole for test_id in comparison.tests)
+
+
+def test_host_time_is_never_called_gpu_time():
+    result = make.result("t", Verdict.REGRESSED, 0.5, kernel="host time")
+    run = make.run({"t": make.entry({"host time": 1e6})}, backend="host")
+    for text in (comparison_summary(make.comparison(result, backend="host"), details=True), run_table(run)):
+        assert "total host time" in text
+        assert "GPU time" not in text
+
+
+def test_the_run_table_ranks_kernels_and_shows_what_else_was_measured():
+    counters = {Kernel("big"): {"SQ_WAVES": Counter(4096.0, 50)}}
+    entry = make.entry({"small": 10_000, "big": 90_000}, counters=counters, criteria=Criteria(work={"flops": 1e9}))
+    tests = {"t::a": replace(entry, warnings=("Another process ran.",)), "t::b": Entry(error="It crashed.")}
+    text = run_table(make.run(tests))
+    assert re.search(r"big +90\.\d+ us +91\.\d+ us +91\.\d+ us +1 +90.0%\n +small", text)
+    for part in ("big: SQ_WAVES 4,096", "TFLOP/s: 9.9", "Another process ran.", "error: It crashed."):
+        assert part in text
+
+
+def test_the_run_table_says_what_it_leaves_out():
+    run = make.run({"t": make.entry({f"kernel_{n}": 1000 * (n + 1) for n in range(14)})})
+    assert "and 4 more kernels" in run_table(run)
+    assert "kernel_0 " not in run_table(run)
+    assert "kernel_0 " in run_table(run, verbose=True)
+
+
+def test_names_cannot_move_the_cursor_or_command_a_runner():
+    run = make.run({name: make.entry({name: 1000}, warnings=(name,)) for name in make.ODD_NAMES})
+    text = comparison_summary(make.odd(), details=True, verbose=True) + "\n" + run_table(run)
+    assert "forged" in text
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
