@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..model.jobs import origin_ns
 from ..model.run import Counter
 from ..model.trace import Spans, Trace, Window
 from .bounds import classify
 from .summary_activity import Gpu, lanes
 from .summary_durations import Durations, kernel_durations
-from .summary_groups import group_of
+from .summary_groups import OTHER, group_of
 from .summary_passes import counter_columns, main_pass
 
 _GAPS = 5
@@ -92,8 +93,12 @@ def summarise(
     groups: Mapping[str, Sequence[str]] | None = None,
     speedup: float = 2.0,
     windows: Mapping[Trace, Sequence[Window]] | None = None,
+    origins: Mapping[Trace, int] | None = None,
 ) -> Summary:
-    """`groups` maps the user's own groups to their globs. Time outside a trace's `windows` is not idle time."""
+    """`groups` maps the user's own groups to their globs.
+
+    For a trace that was narrowed, time outside its `windows` is not idle, and `origins` has where the whole began.
+    """
     main = main_pass(traces)
     durations, counters = kernel_durations(main), _counters(traces)
     totals = [row.total_ns for row in durations.values() if row.total_ns is not None]
@@ -112,7 +117,7 @@ def summarise(
         )
         for name, row in sorted(durations.items(), key=lambda item: (-(item[1].total_ns or 0), -item[1].calls, item[0]))
     ]
-    gpus, alone_ns = _activity(main, windows or {}, {row.name: row.group for row in kernels})
+    gpus, alone_ns = _activity(main, windows or {}, origins or {}, {row.name: row.group for row in kernels})
     serialised = total_ns is not None and any(trace.serialised for trace in main)
     return Summary(
         processes=len(main),
@@ -143,15 +148,19 @@ def _counters(traces: Sequence[Trace]) -> dict[str, dict[str, Counter]]:
 
 
 def _activity(
-    traces: Sequence[Trace], windows: Mapping[Trace, Sequence[Window]], group: Mapping[str, str]
+    traces: Sequence[Trace],
+    windows: Mapping[Trace, Sequence[Window]],
+    origins: Mapping[Trace, int],
+    group: Mapping[str, str],
 ) -> tuple[list[Gpu], dict[str, int]]:
     """Each GPU's activity, and for each group the time during which nothing else ran on its GPU."""
     gpus: list[Gpu] = []
     alone_ns: dict[str, int] = defaultdict(int)
     for trace in traces:
         names = [group.get(kernel.name, "") for kernel in trace.dispatches.kernels]
+        origin = origins[trace] if trace in origins else origin_ns(trace)
         for lane in lanes(trace):
-            gpus.append(lane.describe(windows.get(trace, ()), _GAPS))
+            gpus.append(lane.describe(windows.get(trace, ()), origin, _GAPS))
             for name in set(names):
                 alone_ns[name] += lane.alone_ns([other == name for other in names])
     return gpus, alone_ns
@@ -171,7 +180,7 @@ def _groups(
         # Statistics have no timeline, so kernel time stands for the whole.
         exposed = alone_ns.get(name, 0) / span_ns if span_ns else share
         groups.append(Group(name, len(rows), calls, total_ns, share, exposed * (1 - 1 / speedup)))
-    return tuple(sorted(groups, key=lambda group: -group.total_ns))
+    return tuple(sorted(groups, key=lambda group: (group.name == OTHER, -group.total_ns)))
 
 
 def _copies(tables: Sequence[Spans]) -> tuple[Copies, ...]:

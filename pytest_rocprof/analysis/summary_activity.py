@@ -16,6 +16,8 @@ class Gap:
     """Idle time between two kernels."""
 
     start_ns: int
+    #: From the start of the process's first kernel.
+    offset_ns: int
     length_ns: int
     after: str
     before: str
@@ -25,6 +27,8 @@ class Gap:
 class Gpu:
     """One GPU, as one process used it."""
 
+    #: The file that it comes from.
+    source: str
     pid: int | None
     #: The trace's own number for the GPU, and what kind it is.
     device: int | None
@@ -57,7 +61,7 @@ class Lane:
         self._reach = np.maximum.accumulate(self._end)
         self._busy_ns = _covered_ns(self._start, self._reach)
 
-    def describe(self, windows: Sequence[Window], gaps: int) -> Gpu:
+    def describe(self, windows: Sequence[Window], origin_ns: int, gaps: int) -> Gpu:
         start, reach = self._start, self._reach
         idle = start[1:] - reach[:-1]
         overlapping = np.flatnonzero(idle < 0) + 1
@@ -70,6 +74,7 @@ class Lane:
             idle[window[1:] != window[:-1]] = 0
         kind = self.trace.devices.get(self.device) if self.device is not None else None
         return Gpu(
+            source=self.trace.source,
             pid=self.trace.pid,
             device=self.device,
             description=str(kind or ""),
@@ -78,7 +83,7 @@ class Lane:
             busy_ns=self._busy_ns,
             busy_share=self._busy_ns / span_ns if span_ns else 0.0,
             overlap_ns=overlap_ns,
-            gaps=tuple(self._longest_gaps(idle, gaps)),
+            gaps=tuple(self._longest_gaps(idle, origin_ns, gaps)),
         )
 
     def alone_ns(self, kernels: Sequence[bool]) -> int:
@@ -87,7 +92,7 @@ class Lane:
         reach = self._end[others]
         return self._busy_ns - _covered_ns(self._start[others], np.maximum.accumulate(reach, out=reach))
 
-    def _longest_gaps(self, idle: Ints, count: int) -> Iterator[Gap]:
+    def _longest_gaps(self, idle: Ints, origin_ns: int, count: int) -> Iterator[Gap]:
         kernels = self.trace.dispatches.kernels
         for _ in range(min(count, len(idle))):
             row = int(idle.argmax())
@@ -95,7 +100,7 @@ class Lane:
                 return
             last = np.searchsorted(self._reach, self._reach[row])
             names = kernels[self.kernel[last]].name, kernels[self.kernel[row + 1]].name
-            yield Gap(int(self._reach[row]), int(idle[row]), *names)
+            yield Gap(int(self._reach[row]), int(self._reach[row]) - origin_ns, int(idle[row]), *names)
             idle[row] = 0
 
 

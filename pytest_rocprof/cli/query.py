@@ -9,10 +9,11 @@ from itertools import chain, islice
 
 from ..analysis.summary_query import KINDS, ORDERS, Row, by_name, each_record, tables_of
 from ..errors import InputError, UsageError
+from ..model.jobs import origin_ns
 from ..model.names import shorten
 from ..model.trace import Trace
 from ..model.units import format_ns
-from ..readers.selection import origin_ns, select
+from ..readers.selection import select
 from ..reports import tables
 from ..reports.tables import Column
 from . import EXIT_OK, trace_options

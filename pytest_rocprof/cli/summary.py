@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from ..analysis.summary import Summary, summarise
 from ..errors import UsageError
+from ..model.jobs import origin_ns
 from ..readers import require_kernels
-from ..readers.selection import origin_ns, select
+from ..readers.selection import select
 from ..reports import summary_text, tables
 from . import EXIT_OK, trace_options
 
@@ -37,15 +38,15 @@ def run(args: argparse.Namespace) -> int:
     require_kernels(traces, ", ".join(map(str, args.paths)))
     trace_options.check_selection(traces, selection)
     windows = dict(select(trace, selection) for trace in traces)
-    summary = summarise(list(windows), groups=groups, speedup=args.speedup, windows=windows)
+    origins = dict(zip(windows, map(origin_ns, traces), strict=True))
+    summary = summarise(list(windows), groups=groups, speedup=args.speedup, windows=windows, origins=origins)
     if not summary.kernels:
         raise UsageError(
             "no timed kernels lie in the chosen part of the trace. Widen --range, --from, --to or --device."
         )
     if args.format == "table":
         top = _TOP if args.limit is None else args.limit or None
-        origins = {trace.pid: origin_ns(trace) for trace in traces}
-        print(summary_text.render(summary, top=top, name_width=trace_options.name_width(args), origins=origins))
+        print(summary_text.render(summary, top=top, name_width=trace_options.name_width(args)))
     else:
         _write_data(summary, args.format, args.limit or None)
     used = {row.group for row in summary.kernels}

@@ -1,4 +1,4 @@
-"""Which traces were recorded together, as the ranks of one job are."""
+"""When a trace was recorded, and which traces were recorded together, as the ranks of one job are."""
 
 from __future__ import annotations
 
@@ -16,6 +16,12 @@ def lifetime(trace: Trace) -> Window | None:
             taken = table.start_ns[table.start_ns > 0]
             windows.append(Window(int(taken.min()) if len(taken) else 0, int(table.end_ns.max())))
     return Window(min(w.start_ns for w in windows), max(w.end_ns for w in windows)) if windows else None
+
+
+def origin_ns(trace: Trace) -> int:
+    """The start of the first kernel, or of the first record where there is no kernel."""
+    life = lifetime(Trace(trace.dispatches)) or lifetime(trace)
+    return life.start_ns if life else 0
 
 
 def job_numbers(traces: Sequence[Trace]) -> list[int]:

@@ -18,6 +18,8 @@ _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'\(")
 _TIGHT_BRACKETS = re.compile(r"(?<!operator)>(?=>)")
 #: The C++ runtime's demangler keeps its work on the stack, in proportion to the name.
 _MAX_MANGLED = 8192
+#: Before GCC 13 it does not know the 16-bit floats, so types that no GPU has stand in for them.
+_HALF_TYPES = {"DF16b": ("Dd", "decimal64", "std::bfloat16_t"), "DF16_": ("De", "decimal128", "_Float16")}
 
 
 @lru_cache(maxsize=65536)
@@ -33,7 +35,15 @@ def demangle(name: str) -> str:
     """The C++ name of a mangled symbol. Any other name, or one that the C++ runtime cannot read, stays as it is."""
     if not name.startswith("_Z") or len(name) > _MAX_MANGLED or not (name.isascii() and name.isprintable()):
         return name
-    return _demangler()(name)
+    stand_ins = name
+    for code, (stand_in, _, _) in _HALF_TYPES.items():
+        stand_ins = stand_ins.replace(code, stand_in)
+    text = _demangler()(stand_ins)
+    if text == stand_ins:
+        return name
+    for code, (_, shown, meant) in _HALF_TYPES.items():
+        text = re.sub(rf"\b{shown}\b", meant, text) if code in name else text
+    return text
 
 
 @cache

@@ -6,10 +6,15 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 _NAMESPACE = re.compile(r"\(anonymous namespace\)::|\b\w+::(?=[\w(])(?!operator\()")
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"-?\w+")
+_VALUE = re.compile(r"-?\d+\w*|true|false")
+_NEXT_LENGTH = re.compile(r"[1-9]\d{0,2}")
+#: Other numbers in a mangled name are values (`Li4E`) or references to earlier parts (`S4_`).
+_LENGTH = re.compile(r"(?<!L[a-z])(?<![S\d])[1-9]\d{0,2}(?=[A-Za-z_])")
 _TENSILE_TILE = re.compile(r"MT\d+x\d+(x\d+)?")
 _LAMBDA = re.compile(r"#\d+\}")
 #: Words of templates that say nothing about the work.
@@ -18,7 +23,10 @@ _FILLER = re.compile(
     r"\w*OffsetCalculator|(Load|Store)With(out)?Cast|integral_constant|enable_if|type|\dul"
 )
 #: Why a word is kept, the best reason first.
-_TILE, _TELLS_APART, _VARIES, _COMMON = range(4)
+_TELLS_APART, _VARIES, _COMMON = range(3)
+_LONG_HEAD = 40
+# These bound the work for thousands of names of one family.
+_MOST_RIVALS, _MOST_WORDS = 16, 40
 
 
 class _Parts(NamedTuple):
@@ -49,9 +57,9 @@ def shorten(names: Iterable[str], width: int = 60) -> dict[str, str]:
         for name in family:
             short[name] = _plain(name, width) or _digest(parts[name], common, set(), width)
         for clash in _alike({name: short[name] for name in family}):
-            shared = _shared_words([parts[name] for name in clash])
+            rivals = [parts[name] for name in clash]
             for name in clash:
-                short[name] = _digest(parts[name], common, set(parts[name].words) - shared, width)
+                short[name] = _digest(parts[name], common, _telling(parts[name], rivals), width)
     while clashes := [name for clash in _alike(short) for name in clash if name in parts]:
         for name in clashes:
             mark = zlib.crc32((short[name] + name).encode(errors="replace"))
@@ -79,40 +87,70 @@ def _plain(name: str, width: int) -> str:
 
 
 def _parts(name: str) -> _Parts:
+    if name.startswith("_Z") and (mangled := _mangled_parts(name)):
+        return mangled
     bare = _NAMESPACE.sub("", without_signature(name))
     head, bracket, arguments = bare.partition("<")
-    if bracket or bare != name:
-        # The parameters come last, and are shown only to tell overloads apart.
-        parameters = name.removeprefix("void ")[len(without_signature(name)) :]
-        words = _WORD.findall(_LAMBDA.sub("", arguments + _NAMESPACE.sub("", parameters)))
-        if bracket or len(head) < 40:
-            return _Parts(head, [word for word in dict.fromkeys(words) if not _FILLER.fullmatch(word)], True)
+    # The parameters come last, and are shown only where there is room or to tell overloads apart.
+    parameters = name.removeprefix("void ")[len(without_signature(name)) :]
+    if bracket or (parameters and len(head) < _LONG_HEAD):
+        return _Parts(head, _useful(_WORD.findall(_LAMBDA.sub("", arguments + _NAMESPACE.sub("", parameters)))), True)
     fields = bare.split("_")
-    kept = 4 if "Cijk" in fields else 3
-    return _Parts("_".join(fields[:kept]), fields[kept:], False)
+    return _Parts("_".join(fields[:3]), fields[3:], False)
 
 
-def _digest(parts: _Parts, common: set[str], telling: set[str], width: int) -> str:
+def _mangled_parts(name: str) -> _Parts | None:
+    """For a name too long to demangle: identifiers follow their lengths, and the function's is the last of a run."""
+    words: list[str] = []
+    head, position = -1, 0
+    while length := _NEXT_LENGTH.match(name, position) or _LENGTH.search(name, position):
+        if head == len(words) - 1 and (not words or length.start() == position):
+            head += 1
+        position = length.end() + int(length[0])
+        words.append(name[length.end() : position])
+    return _Parts(words[head], _useful(words[head + 1 :]), True) if words else None
+
+
+def _useful(words: Sequence[str]) -> list[str]:
+    """A type says nothing new the second time, but a value does."""
+    first = {word: position for position, word in reversed(list(enumerate(words)))}
+    return [w for n, w in enumerate(words) if not _FILLER.fullmatch(w) and (first[w] == n or _VALUE.fullmatch(w))]
+
+
+def _telling(parts: _Parts, rivals: Sequence[_Parts]) -> set[int]:
+    """For each rival, the position of the first word that it lacks, or else has in another place."""
+    positions: set[int] = set()
+    for rival in rivals[:_MOST_RIVALS]:
+        theirs = set(rival.words)
+        lacking = (n for n, word in enumerate(parts.words) if word not in theirs)
+        moved = (n for n, word in enumerate(parts.words) if rival.words[n : n + 1] != [word])
+        positions.update(islice(chain(lacking, moved), 1))
+    return positions
+
+
+def _digest(parts: _Parts, common: set[str], telling: set[int], width: int) -> str:
     """The head, and as many of the most useful words as fit, in their own order."""
 
     def rank(position: int) -> tuple[int, bool]:
         word = parts.words[position]
-        tier = _COMMON if word in common else _TELLS_APART if word in telling else _VARIES
-        return _TILE if _TENSILE_TILE.fullmatch(word) else tier, not word[:1].isalpha() or word in (
-            "true",
-            "false",
-            "int",
-        )
+        if _TENSILE_TILE.fullmatch(word) or position in telling:
+            return _TELLS_APART, False
+        if not parts.template:
+            return _COMMON, False
+        return _COMMON if word in common else _VARIES, _VALUE.fullmatch(word) is not None or word == "int"
 
-    head = _cut(parts.head, width * 2 // 3 if parts.words else width)
+    head = _cut(parts.head, width * 3 // 4 if parts.words else width)
     chosen: dict[int, str] = {}
-    for position in sorted(range(len(parts.words)), key=rank):
+    # A template's values repeat often, and are worth a second place only where that tells two names apart.
+    fresh = {word: position for position, word in reversed(list(enumerate(parts.words)))}.values()
+    candidates = sorted({*fresh, *telling}) if parts.template else range(len(parts.words))
+    for position in sorted(candidates, key=rank)[:_MOST_WORDS]:
         text = _render(head, parts, {**chosen, position: parts.words[position]})
         if len(text) <= width:
             chosen[position] = parts.words[position]
         elif not chosen and (room := len(parts.words[position]) - (len(text) - width)) >= 8:
             chosen[position] = _cut(parts.words[position], room)
-        elif len(_render(head, parts, chosen)) > width - 3 or (chosen and not parts.template):
+        elif not parts.template:
             break
     return _cut(_render(head, parts, chosen), width)
 

@@ -43,7 +43,10 @@ def read(database: Database) -> list[Trace]:
         copies.numbers["size"] = look_up(sizes.numbers["call"], sizes.numbers["size"], copies.numbers["correlation"])
     if tables and tables["calls"].rows and "correlation" in kernels.numbers:
         _add_shapes(database, kernels, tables["calls"])
-    return to_traces({"kernels": kernels, "copies": copies, **tables})
+    traces = to_traces({"kernels": kernels, "copies": copies, **tables})
+    if traces[0].pid is None and database.columns("rocpd_api"):
+        traces[0].pid = next((int(pid) for (pid,) in database.rows("SELECT pid FROM rocpd_api LIMIT 1")), None)
+    return traces
 
 
 def _operations(database: Database) -> Table:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.jobs import lifetime
+from ..model.jobs import lifetime, origin_ns
 from ..model.trace import Dispatches, Ints, Spans, Trace, Window
 from .ranges import copy_times, launch_times, outermost, owners
 
@@ -31,12 +31,6 @@ class Selection:
 
     def wants_range(self, name: str) -> bool:
         return self.range_name is not None and (name == self.range_name or fnmatchcase(name, self.range_name))
-
-
-def origin_ns(trace: Trace) -> int:
-    """The start of the first kernel, or of the first record where there is no kernel."""
-    life = lifetime(Trace(trace.dispatches)) or lifetime(trace)
-    return life.start_ns if life else 0
 
 
 def select(trace: Trace, selection: Selection) -> tuple[Trace, list[Window]]:

@@ -15,8 +15,8 @@ _GAPS = 5
 _COUNTERS_ACROSS = 4
 
 
-def render(summary: Summary, *, top: int | None, name_width: int | None, origins: Mapping[int | None, int]) -> str:
-    """`name_width` of None shows names whole. `origins` gives, by pid, the time that a gap's start counts from."""
+def render(summary: Summary, *, top: int | None, name_width: int | None) -> str:
+    """`name_width` of None shows names whole."""
     names = [row.name for row in summary.kernels]
     short = shorten(names, name_width) if name_width else dict(zip(names, names, strict=True))
     shown = summary.kernels[:top]
@@ -24,7 +24,7 @@ def render(summary: Summary, *, top: int | None, name_width: int | None, origins
     kernels = table(rows, [*DURATIONS, _SHARE, Column("name", "Kernel")])
     if rest := len(summary.kernels) - len(shown):
         kernels += f"\nand {plural(rest, 'more kernel')} (--limit 0 shows all)"
-    parts = [_heading(summary), kernels, *_groups(summary), *_gpus(summary, short, origins), *_copies(summary)]
+    parts = [_heading(summary), kernels, *_groups(summary), *_gpus(summary, short), *_copies(summary)]
     return "\n\n".join([*parts, *_counters(shown, short)])
 
 
@@ -45,29 +45,28 @@ def _groups(summary: Summary) -> Iterator[str]:
         yield table(list(map(vars, summary.groups)), columns)
 
 
-def _gpus(summary: Summary, short: Mapping[str, str], origins: Mapping[int | None, int]) -> Iterator[str]:
+def _gpus(summary: Summary, short: Mapping[str, str]) -> Iterator[str]:
     if not summary.gpus:
         return
-    place = [_PID, _GPU] if summary.processes > 1 else [_GPU]
+    pids = {gpu.pid for gpu in summary.gpus} - {None}
+    process = _PID if len(pids) == summary.processes else Column("source", "File")
+    place = [process, _GPU] if summary.processes > 1 else [_GPU]
     times = [Column(f"{title.lower()}_ns", title, format_ns) for title in ("Span", "Busy", "Overlap")]
     columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", percent)]
     yield table(list(map(vars, summary.gpus)), [*columns, times[2], Column("description", "Device")])
     gaps = sorted(((gpu, gap) for gpu in summary.gpus for gap in gpu.gaps), key=lambda pair: -pair[1].length_ns)
     rows = [
-        vars(gpu)
-        | {"length": gap.length_ns, "at": gap.start_ns - origins.get(gpu.pid, 0)}
-        | {"after": short[gap.after], "before": short[gap.before]}
-        for gpu, gap in gaps[:_GAPS]
+        vars(gpu) | vars(gap) | {"after": short[gap.after], "before": short[gap.before]} for gpu, gap in gaps[:_GAPS]
     ]
     if rows:
-        times = [Column("length", "Idle for", format_ns), Column("at", "At", format_ns)]
+        times = [Column("length_ns", "Idle for", format_ns), Column("offset_ns", "At", format_ns)]
         where = place if len(summary.gpus) > 1 else []
         yield table(rows, [*where, *times, Column("after", "After"), Column("before", "Before")])
 
 
 def _copies(summary: Summary) -> Iterator[str]:
     if summary.copies:
-        columns = [Column("direction", "Copies"), CALLS, TOTAL, SIZE, Column("gb_per_s", "GB/s", number)]
+        columns = [Column("direction", "Copies"), CALLS, TOTAL, SIZE, Column("gb_per_s", "GB/s", "{:,.2f}".format)]
         yield table(list(map(vars, summary.copies)), columns)
 
 
