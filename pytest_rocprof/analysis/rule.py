@@ -8,7 +8,6 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ..model.trace import Floats, Ints
 from . import evidence as weigh
@@ -16,10 +15,10 @@ from .comparison import Series, Settings, Side, Verdict
 from .evidence import Evidence
 from .looks import CONFIRMING_PROCESSES
 from .pairing import Pair
-from .shift import Flags
+from .shift import Flags, critical
 from .sides import Sides
 from .statistics import P50, P95, P99, mann_whitney, positions_by
-from .suite import could_be_luck, discover
+from .suite import could_be_luck, discover, flips, shares
 
 Statistic = Literal["p50", "p95", "p99", "launches"]
 
@@ -109,20 +108,21 @@ def _read(
     chosen = np.flatnonzero(_judged(statistic, pairs, old, new))
     if not len(chosen):
         return
-    limit = _limits(statistic, [pairs[position] for position in chosen.tolist()], old.quantiles[chosen])
-    over = np.log1p(limit)
+    subjects, test = [pairs[position] for position in chosen.tolist()], test_of[chosen]
+    over = np.log1p(_limits(statistic, subjects, old.quantiles[chosen]))
     # With one process a side, the noise that is assumed stands for the drift too.
     drift = np.where(np.add(old.sizes, new.sizes)[chosen] > 2, DRIFT * over, 0)
     evidence = _gather(statistic, chosen, old, new, drift)
-    at_risk = evidence.worst_size > over
     # A tail wanders so far that only a rise beyond its own standard error is worth more processes.
     looks_slower = evidence.size > (over if statistic == "p50" else np.maximum(over, evidence.error))
-    significant, bar = discover(evidence.chance_slower, at_risk, FALSE_ALARMS[statistic])
-    slower = significant & looks_slower & (evidence.least > EVERY_PROCESS * evidence.size)
-    lucky = could_be_luck(evidence, slower, at_risk, test_of[chosen], bar)
-    faster = discover(evidence.chance_faster, at_risk, SIGNIFICANT).found & (evidence.size < -over)
-    distinct, freedom = np.unique(evidence.freedom, return_inverse=True)
-    needed = np.maximum(over, drift + stdtrit(distinct, 1 - bar)[freedom] * evidence.error)
+    at_risk = evidence.worst_size > over
+    share = shares(at_risk, test, np.array([pair.kind == "total" for pair in subjects]))
+    bar = FALSE_ALARMS[statistic] * share
+    slower = discover(evidence.chance_slower, at_risk, bar)
+    slower &= looks_slower & (evidence.least > EVERY_PROCESS * evidence.size)
+    lucky = could_be_luck(evidence, slower, at_risk & flips(evidence, bar), test, np.take(new.sizes, chosen))
+    faster = discover(evidence.chance_faster, at_risk, SIGNIFICANT * share) & (evidence.size < -over)
+    needed = np.maximum(over, drift + critical(evidence.freedom, bar) * evidence.error)
     ends = [evidence.size, evidence.low, evidence.high]
     logs = np.minimum([*ends, over, evidence.noise, needed, needed + POWER * evidence.error], 100)
     wanted = np.flatnonzero(looks_slower | (statistic == "p50"))

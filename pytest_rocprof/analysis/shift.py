@@ -41,8 +41,13 @@ class Shift(NamedTuple):
 
     def margin(self, chance: float) -> Floats:
         """The rise that noise alone exceeds with this chance."""
-        distinct, position = np.unique(self.freedom, return_inverse=True)
-        return np.asarray(stdtrit(distinct, 1 - chance)[position] * self.error)
+        return critical(self.freedom, chance) * self.error
+
+
+def critical(freedom: Floats, chance: Floats | float) -> Floats:
+    """The value that Student's t exceeds with this chance. It is slow to find, and few of the cases differ."""
+    cases, position = np.unique(freedom + 1j * chance, return_inverse=True)
+    return np.asarray(-stdtrit(cases.real, cases.imag)[position])
 
 
 class Known(NamedTuple):

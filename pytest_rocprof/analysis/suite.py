@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..model.trace import Floats, Ints
@@ -12,39 +10,51 @@ from .shift import Flags
 
 #: The share of unchanged builds that may fail because a test's processes all fell on the wrong one of two levels.
 LUCK = 0.01
+#: Jumps vary in size, so those that were seen speak for shifts of up to this many times theirs.
+JUMP_RANGE = 2
 
 
-class Discoveries(NamedTuple):
-    found: Flags
-    #: The chance that a shift must stay under if it is the only one in the suite.
-    bar: float
-
-
-def discover(chance: Floats, at_risk: Flags, rate: float) -> Discoveries:
-    """Benjamini and Hochberg's procedure: where nothing changed, at most `rate` of builds find anything.
+def shares(at_risk: Flags, test: Ints, is_total: Flags) -> Floats:
+    """Each series' share of the suite's false alarms. A test's total has as much as all its kernels together.
 
     Only series whose processes lie far enough apart to cross the threshold in some order are `at_risk`. The others
-    cannot raise a false alarm, so they use up none of the rate (Tarone's refinement), however many they are.
+    cannot raise a false alarm, so they use up nothing (Tarone's refinement), however many they are.
     """
-    ordered = np.sort(chance[at_risk])
-    bar = rate / max(len(ordered), 1)
-    passing = ordered[ordered <= bar * np.arange(1, len(ordered) + 1)]
-    return Discoveries(at_risk & (chance <= (passing[-1] if len(passing) else -1)), bar)
+    kernels = np.bincount(test, at_risk & ~is_total)[test]
+    weights = np.where(is_total, 1, 1 / np.maximum(kernels + ~at_risk, 1))
+    # A series that is not at risk gets the share that it would have if it were.
+    return np.asarray(weights / (weights[at_risk].sum() + weights * ~at_risk))
 
 
-def could_be_luck(evidence: Evidence, found: Flags, at_risk: Flags, test: Ints, bar: float) -> Flags:
+def discover(chance: Floats, at_risk: Flags, bar: Floats) -> Flags:
+    """Benjamini and Hochberg's procedure: where nothing changed, the bars' sum is the chance of finding anything.
+
+    A lone shift must stay under its bar; each of several, under that many times its bar.
+    """
+    ratio = chance / bar
+    ordered = np.sort(ratio[at_risk])
+    passing = ordered[ordered <= np.arange(1, len(ordered) + 1)]
+    return np.asarray(at_risk & (ratio <= (passing[-1] if len(passing) else -1)))
+
+
+def could_be_luck(evidence: Evidence, found: Flags, flipping: Flags, test: Ints, processes: Ints) -> Flags:
     """Which of the shifts that were found are of a size that this suite's tests often jump by on their own.
 
     A test that flips between two levels now and then puts every baseline process on one and every current process on
     the other, and then looks just like a regression. Tests whose two levels are mixed over both sides show how often.
     """
     lucky = np.zeros(len(found), bool)
-    # A bell curve, sorted, can pass the bar too, but hardly ever by a factor of ten.
-    flipping = np.flatnonzero(at_risk & (evidence.worst_odds > 0) & (evidence.worst_chance < bar / 10))
-    widest_first = flipping[np.argsort(-evidence.worst_size[flipping])]
-    one_per_test = widest_first[np.sort(np.unique(test[widest_first], return_index=True)[1])]
-    too_often = one_per_test[np.cumsum(evidence.worst_odds[one_per_test]) > LUCK]
-    if len(too_often):
-        # Jumps vary in size, so those that were seen speak for shifts of up to twice theirs.
-        lucky = found & (evidence.size < 2 * evidence.worst_size[too_often[0]])
+    for count in np.unique(processes[found]):
+        # Tests that were cleared at an earlier look had no chance to fail at this one.
+        rivals = np.flatnonzero(flipping & (processes >= count))
+        widest_first = rivals[np.argsort(-evidence.worst_size[rivals])]
+        one_per_test = widest_first[np.sort(np.unique(test[widest_first], return_index=True)[1])]
+        too_often = one_per_test[np.cumsum(evidence.worst_odds[one_per_test]) > LUCK]
+        if len(too_often):
+            lucky |= found & (processes == count) & (evidence.size < JUMP_RANGE * evidence.worst_size[too_often[0]])
     return lucky
+
+
+def flips(evidence: Evidence, bar: Floats) -> Flags:
+    """The series with two distinct levels. A bell curve, sorted, can pass the bar too, but hardly ever tenfold."""
+    return (evidence.worst_odds > 0) & (evidence.worst_chance < bar / 10)
