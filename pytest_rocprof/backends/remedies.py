@@ -25,6 +25,14 @@ GPU_ACCESS = (
 POWER_STATE = (
     "Radeon GPUs and APUs count only in a stable power state. As root, run `amd-smi set -g N -l stable_std` for GPU N."
 )
+WHEEL_SDK = (
+    "The system's rocprofv3 can clash with the profiler library inside a wheel. Install the wheel's own rocprofv3 "
+    "(the rocm-sdk-core package from the same index) into this environment, " + _OR_TORCH
+)
+TWO_LLVMS = (
+    "Two copies of LLVM can end up in one process. Point --rocprof-executable at _rocm_sdk_core/bin/rocprofv3 in "
+    "this environment's site-packages, " + _OR_TORCH
+)
 NO_KERNELS = (
     "If the test does launch kernels: some Linux distributions build the HSA runtime without rocprofiler-register, "
     "and rocprofv3 then records nothing. Use AMD's ROCm packages or image, " + _OR_TORCH
@@ -35,14 +43,12 @@ ROCPROFV3 = (
     Remedy(
         "`outside of valid rocprofiler configuration period`, or a hang in `import torch`",
         ("outside of valid rocprofiler configuration period",),
-        "The system's rocprofv3 met the profiler library inside a PyTorch wheel. Install the wheel's own rocprofv3 "
-        "(the rocm-sdk-core package from the same index) into this environment, " + _OR_TORCH,
+        WHEEL_SDK,
     ),
     Remedy(
         "`Option '...' registered more than once`, then an abort or a hang",
         ("registered more than once",),
-        "Two copies of LLVM were loaded. Point --rocprof-executable at _rocm_sdk_core/bin/rocprofv3 in this "
-        "environment's site-packages, " + _OR_TORCH,
+        TWO_LLVMS,
     ),
     Remedy(
         "`No HIP GPUs are available`, only when profiled",

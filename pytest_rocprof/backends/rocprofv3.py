@@ -159,8 +159,7 @@ def _arguments(tool: Tool, request: Request) -> list[str]:
     root = Path(tool.path).parent.parent
     if root.name == "_rocm_sdk_core" and "--rocm-root" in tool.flags:  # Else it loads a second LLVM.
         arguments += ["--rocm-root", str(root)]
-    output_format = "rocpd" if tool.writes_rocpd else "csv"
-    return [*arguments, "--output-format", output_format, "-d", str(request.folder / _OUTPUT), "-o", "%pid%"]
+    return [*arguments, "--output-format", tool.output_format, "-d", str(request.folder / _OUTPUT), "-o", "%pid%"]
 
 
 def _no_gpu(environment: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import MeasureError
+from . import remedies
 
 EXECUTABLE_VARIABLE = "PYTEST_ROCPROF_ROCPROFV3"
 NAME = "rocprofv3"
@@ -24,7 +25,7 @@ class Tool:
 
     path: str
     flags: frozenset[str] = frozenset()
-    writes_rocpd: bool = False
+    output_format: str = "csv"
     versions: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -50,7 +51,20 @@ def inspect(path: str, environment: Mapping[str, str]) -> Tool:
             f"{path} is not a working rocprofv3: its --help names no --kernel-trace, and ends with: {last}\n"
             "Give the rocprofv3 of ROCm 6.2 or later with --rocprof-executable; rocprof and rocprofv2 are other tools."
         )
-    return Tool(path, flags, bool(re.search(r"\brocpd\b", text)), _versions(path, flags, environment))
+    return Tool(path, flags, "rocpd" if re.search(r"\brocpd\b", text) else "csv", _versions(path, flags, environment))
+
+
+def wheel_clash(path: str) -> str | None:
+    """The remedy, where this environment's wheels are known to break under this rocprofv3."""
+
+    def installed(pattern: str) -> bool:
+        return any(any(Path(folder).glob(pattern)) for folder in sys.path)
+
+    if "_rocm_sdk_core" in path:
+        return None
+    if os.path.dirname(path) == os.path.dirname(sys.executable):
+        return remedies.TWO_LLVMS if installed("_rocm_sdk_core") and installed("_rocm_sdk_devel") else None
+    return remedies.WHEEL_SDK if installed("_rocm_sdk_core") or installed("torch/lib/librocprofiler-sdk*") else None
 
 
 def _versions(path: str, flags: frozenset[str], environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,244 @@
+"""`rocprof-gate doctor`: what this machine can measure, and what to do where it cannot."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import pickle
+import platform
+import re
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from time import monotonic
+
+from .. import __version__
+from ..backends import AUTO, all_backends, choose_backend, probe, remedies
+from ..backends.counter_catalog import PRESETS
+from ..backends.protocol import Backend, Request
+from ..backends.rocprofv3 import Rocprofv3Backend
+from ..backends.rocprofv3_tool import EXECUTABLE_VARIABLE, wheel_clash
+from ..backends.torch import TorchBackend
+from ..devices import amd, lock_gpus, nvidia, visible_gpus
+from ..devices.gpu import SYSFS_VARIABLE, Gpu
+from ..errors import MeasureError, RocprofError
+from ..measuring.process import interruptible, run_watched
+from ..model.rounds import Part, StartIndex, counter_means, devices_used, kernel_names
+from ..model.units import format_bytes, parse_duration_ns, plural
+from ..reports.text import printable
+from . import EXIT_ERROR, EXIT_OK
+
+_PACKAGES = ("pytest", "torch", "triton", "pyopencl", "rocm-sdk-core")
+_UNITS = {"clock_mhz": " MHz", "watts": " W", "celsius": " C", "utilisation_percent": "% busy"}
+_CHECK_COUNTER = "SQ_WAVES"
+_SHOWN_LINES, _WIDTH = 12, 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", default=AUTO, help="the backend to run a kernel through (default: auto)")
+    parser.add_argument("--executable", metavar="PATH", help="the rocprofv3 to use")
+    parser.add_argument("--timeout", default="2min", metavar="TIME", help="when that counts as hung (default: 2min)")
+    parser.add_argument("--known-problems", action="store_true", help="also list rocprofv3's failures and remedies")
+
+
+def run(args: argparse.Namespace) -> int:
+    environment = {**os.environ, **({EXECUTABLE_VARIABLE: args.executable} if args.executable else {})}
+    timeout_s = parse_duration_ns(args.timeout, "--timeout") / 1e9
+    if args.backend != AUTO:
+        choose_backend(args.backend, environment, check=False)
+    _section("System", _system())
+    _section("Devices", _devices(environment))
+    _section("Backends", _backends(environment))
+    _section("Counters", _counters(environment))
+    works = True
+    try:
+        with interruptible():
+            _section("Check", _check(args.backend, environment, timeout_s))
+    except RocprofError as error:
+        works = False
+        _lines(f"FAILED: {_anonymous(str(error))}".splitlines())
+    if args.known_problems:
+        _section("Known problems", (line for r in remedies.ROCPROFV3 for line in (r.symptom, f"  {r.advice}")))
+    elif not works:
+        print("\nFor rocprofv3's known failures and their remedies, run `rocprof-gate doctor --known-problems`.")
+    return EXIT_OK if works else EXIT_ERROR
+
+
+def _section(title: str, lines: Iterable[str]) -> None:
+    print(title if title == "System" else f"\n{title}", flush=True)
+    _lines(lines)
+
+
+def _lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        indent = " " * (2 + len(line) - len(line.lstrip()))
+        wrapper = textwrap.TextWrapper(_WIDTH, indent, indent + "  ", break_long_words=False, break_on_hyphens=False)
+        print(wrapper.fill(printable(line.lstrip())), flush=True)
+
+
+def _anonymous(text: str) -> str:
+    """Without the home folder, the user's and the host's names, and cards' serial numbers."""
+    home, host = os.path.expanduser("~"), platform.node()
+    text = text.replace(f"{home}/", "~/") if home != "/" else text
+    names = {os.path.basename(home): "USER", os.environ.get("USER", ""): "USER", host: "HOST"}
+    for name, placeholder in {**names, host.partition(".")[0]: "HOST"}.items():
+        if name not in ("", "root"):
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", placeholder, text)
+    return re.sub(r"\b(GPU|MIG)-[0-9a-f][-0-9a-f]*", r"\1-...", text, flags=re.IGNORECASE)
+
+
+def _system() -> Iterator[str]:
+    kernel = re.split(r"[^\d.]", platform.release())[0]  # The rest can name the machine that built it.
+    yield f"pytest-rocprof {__version__}, Python {platform.python_version()}, Linux {kernel} on {platform.machine()}"
+    found = []
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{name} {metadata.version(name)}")
+    yield ", ".join(found)
+
+
+def _devices(environment: Mapping[str, str]) -> Iterator[str]:
+    gpus = visible_gpus(environment)
+    for position, gpu in enumerate(gpus):
+        yield from _device(position, gpu, environment)
+    if not gpus:
+        yield "No AMD or NVIDIA GPU is visible."
+    if hidden := len(amd.installed_gpus(environment)) - len(amd.amd_gpus(environment)):
+        yield f"Hidden: {plural(hidden, 'AMD GPU')}."
+    yield from (_anonymous(f"{name}={environment[name]}") for name in amd.VISIBILITY_VARIABLES if name in environment)
+
+
+def _device(position: int, gpu: Gpu, environment: Mapping[str, str]) -> Iterator[str]:
+    readings = gpu.readings()
+    shown = [f"{readings[name]:g}{unit}" for name, unit in _UNITS.items() if name in readings]
+    shown += [f"{format_bytes(readings['memory_used_bytes'])} used"] if "memory_used_bytes" in readings else []
+    yield f"{position}: {gpu.device}: {', '.join(shown) or 'no readings'}"
+    if isinstance(gpu, amd.AmdGpu):
+        driver = amd.driver_version(environment) or "of the kernel"
+        yield f"   driver {driver}, performance level {gpu.performance_level() or 'unknown'}"
+        nodes = ("/dev/kfd", f"/dev/dri/renderD{gpu.render_minor}")
+        closed = [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]
+        if closed and SYSFS_VARIABLE not in environment:
+            yield f"   warning: cannot open {' or '.join(closed)}. {remedies.GPU_ACCESS}"
+    else:
+        yield f"   driver {nvidia.driver_version()}"
+    if others := gpu.other_processes():
+        yield f"   warning: it is in use by {plural(len(others), 'other process')}, which will disturb measurements."
+
+
+def _backends(environment: Mapping[str, str]) -> Iterator[str]:
+    for name, backend in all_backends().items():
+        if reason := backend.unavailable(environment, need_gpu=False):
+            yield f"{name}: not available: {_anonymous(reason)}"
+            continue
+        no_gpu = backend.unavailable(environment, need_gpu=True)
+        yield f"{name}: available" + (f", but auto passes it over: {_anonymous(no_gpu)}" if no_gpu else "")
+        if isinstance(backend, Rocprofv3Backend):
+            tool = backend.tool(environment)
+            versions = (f"{library} {version}" for library, version in tool.versions.items())
+            yield "   " + ", ".join([_anonymous(tool.path), *versions, f"writes {tool.output_format}"])
+            if clash := wheel_clash(tool.path):
+                yield f"   warning: {clash}"
+
+
+def _counters(environment: Mapping[str, str]) -> Iterator[str]:
+    devices = {gpu.device.architecture: gpu.device for gpu in amd.amd_gpus(environment)}
+    if not devices:
+        yield f"None: they need rocprofv3 and an AMD GPU. The presets are {', '.join(PRESETS)}."
+    for architecture, device in devices.items():
+        try:
+            plans = {preset: Rocprofv3Backend().plan_counters([preset], device) for preset in PRESETS}
+        except RocprofError as error:
+            yield str(error)
+            continue
+        yield f"Presets on {architecture}, with passes between bars (`rocprofv3 -L` lists every counter):"
+        yield from (f"   {preset}: {' | '.join(map(' '.join, plan.passes))}" for preset, plan in plans.items())
+        yield from dict.fromkeys(f"   warning: {note}" for plan in plans.values() for note in plan.notes)
+
+
+def _check(name: str, environment: Mapping[str, str], timeout_s: float) -> Iterator[str]:
+    try:
+        backend = choose_backend(name, environment)
+    except MeasureError:
+        if name != AUTO:
+            raise
+        raise MeasureError(
+            "no backend can measure a GPU here, for the reasons above. "
+            "To check one that measures on the CPU, add --backend=opencl or --backend=torch."
+        ) from None
+    workload = _workload(backend, environment)
+    if workload is None:
+        yield f"No kernel was run: doctor has none for the {backend.name} backend here."
+        return
+    with lock_gpus(visible_gpus(environment), lambda gpu: _lines([f"Waiting for another run to leave {gpu.device}."])):
+        parts = _probe(backend, workload, environment, timeout_s)
+        kernel, device = kernel_names(parts)[0], next(iter(devices_used(parts)), "an unknown device")
+        yield f"ok: {backend.name} recorded {kernel[:60]} from {workload} in all {probe.ROUNDS} rounds, on {device}."
+        if isinstance(backend, Rocprofv3Backend):
+            yield from _check_counters(backend, workload, environment, timeout_s)
+
+
+def _check_counters(backend: Backend, workload: str, environment: Mapping[str, str], timeout_s: float) -> Iterator[str]:
+    """Only a warning, as the gate works without them."""
+    try:
+        means = counter_means(_probe(backend, workload, environment, timeout_s, (_CHECK_COUNTER,)))
+    except RocprofError as error:
+        yield from f"warning: counters do not work: {_anonymous(str(error))}".splitlines()
+        return
+    if any(counters[_CHECK_COUNTER].mean for counters in means.values()):
+        yield f"ok: it counted {_CHECK_COUNTER} too."
+    else:
+        yield f"warning: {_CHECK_COUNTER} read zero, or did not come back. {remedies.POWER_STATE}"
+
+
+def _workload(backend: Backend, environment: Mapping[str, str]) -> str | None:
+    """PyTorch wherever it can be, as most failures come from its wheels."""
+    if backend.name == "opencl":
+        return "pyopencl"
+    if backend.name == "torch":
+        return "PyTorch"
+    if backend.name != "host" and find_spec("torch") and not TorchBackend().unavailable(environment, need_gpu=True):
+        return "PyTorch"
+    return "HIP" if backend.name == "rocprofv3" else None
+
+
+def _probe(
+    backend: Backend, workload: str, environment: Mapping[str, str], timeout_s: float, counters: tuple[str, ...] = ()
+) -> list[Part]:
+    with tempfile.TemporaryDirectory(prefix="rocprof-") as path:
+        folder, deadline = Path(path), monotonic() + timeout_s
+        request, output = Request(folder, counters), folder / "output.txt"
+        launch = backend.launch(
+            [sys.executable, "-m", probe.__name__, backend.name, workload, path], environment, request
+        )
+        ending = run_watched(launch, Path.cwd(), output, lambda: "hung" if monotonic() > deadline else "")
+        printed = output.read_text(errors="replace")
+        if ending:
+            raise _failure(f"the process that ran the kernel {ending}.", backend, printed, _OTHER_BACKEND)
+        windows, trace = pickle.loads((folder / probe.RESULT_FILE).read_bytes())
+        traces = [t for t in (trace, *backend.collect(request)) if t is not None and len(t.dispatches)]
+    if not traces:
+        advice = remedies.NO_KERNELS if backend.name == "rocprofv3" else _OTHER_BACKEND
+        raise _failure(f"{backend.name} recorded no kernel.", backend, printed, advice)
+    starts = [(t, t.dispatches.start_ns) for t in traces]
+    parts = [Part(t, StartIndex(start_ns).within(windows)) for t, start_ns in starts if start_ns is not None]
+    if len({number for part in parts for number in part.dispatches.round.tolist()}) < len(windows):
+        raise MeasureError(
+            f"{backend.name} recorded kernels, but not inside each round: its clock is not the one expected. "
+            f"Please report this output as a bug. {_OTHER_BACKEND}"
+        )
+    return parts
+
+
+_OTHER_BACKEND = "Another backend may work: try it with --backend."
+
+
+def _failure(problem: str, backend: Backend, printed: str, advice: str) -> MeasureError:
+    lines = [f"  | {line[:300]}" for line in printed.splitlines() if line.strip()][-_SHOWN_LINES:]
+    tail = ["Its output ended with:", *lines] if lines else []
+    return MeasureError("\n".join([f"{problem} {backend.explain(printed) or advice}", *tail]))

@@ -1,0 +1,109 @@
+import subprocess
+import sys
+
+import pytest
+
+from pytest_rocprof.backends.cupti import find_cupti
+from pytest_rocprof.devices.nvidia import uuid_card
+from pytest_rocprof.model.device import Device
+from pytest_rocprof.model.kernel import Kernel, Resources
+from tests.backends.measure import ChildFailed, record_in_child
+from tests.standin import nvidia
+
+GPU = """
+import ctypes
+cuda, cupti = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libcupti.so.13")
+def variable(library, name, kind=ctypes.c_int):
+    return kind.in_dll(library, "standin_" + name)
+def launch(name=b"_Z4gemmIfEvPT_", ns=5000, device=1, stream=7):
+    cuda.standin_use(device)
+    cupti.standin_launch(name, ns, device, stream)
+"""
+
+
+@pytest.fixture
+def record(tmp_path, tmp_path_factory, monkeypatch):
+    nvidia.install(tmp_path_factory, monkeypatch)
+    return lambda source, **options: record_in_child("cupti", tmp_path, GPU + source, **options)
+
+
+def test_kernels_copies_and_calls_are_decoded(record):
+    recorded = record("def body(): launch(); launch(stream=9); cupti.standin_copies(800, 1)", api_calls=True)
+    [trace], process = recorded.traces, recorded.process
+    kernel = Kernel("void gemm<float>(float*)", grid=(1024, 8, 2), block=(128, 2, 1))
+    assert (recorded.launches, recorded.durations) == ({kernel.name: 10}, {5000})
+    assert process.resources == {kernel: Resources(vgpr=40, lds_bytes=1536, scratch_bytes=16)}
+    assert set(trace.dispatches.queue) == {7, 9}
+    assert process.copy_bytes == {
+        "host to device": 1000,
+        "device to host": 2000,
+        "device to device": 3000,
+        "fill": 4000,
+    }
+    assert set(trace.copies.end_ns - trace.copies.start_ns) == {800}
+    assert set(trace.copies.correlation) <= set(trace.dispatches.correlation) == set(trace.calls.correlation)
+    assert (trace.calls.names, set(trace.calls.thread)) == (["cudaLaunchKernel"], {77})
+    assert trace.devices == {1: Device("NVIDIA H100", "sm_90", 132)}
+    assert process.card == uuid_card("GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1")
+    assert (trace.dropped, trace.versions["nvidia driver"]) == (0, "580.65")
+
+
+def test_records_span_several_buffers(record):
+    recorded = record("def body():\n for _ in range(25_000): launch(b'tiny')", rounds=2)
+    assert (recorded.launches, len(recorded.traces[0].calls)) == ({"tiny": 50_000}, 0)
+
+
+def test_lost_records_are_counted(record):
+    recorded = record("def body(): launch(); launch(ns=-1); variable(cupti, 'dropped').value = 100", rounds=2)
+    assert recorded.traces[0].dropped == 100 + 3
+
+
+def test_only_gpus_in_use_are_synchronised_and_emptied(record):
+    source = """
+def body():
+    launch(device=0), launch(device=2)
+record(capture, body, cold=True)
+assert [bool(count) for count in variable(cuda, "synchronised", ctypes.c_int * 3)] == [True, False, True]
+assert list(variable(cuda, "filled", ctypes.c_size_t * 3)) == [200 << 20, 0, 200 << 20]
+assert variable(cuda, "allocations").value == 0
+"""
+    assert list(record(source).process.device_ns.values()) == [5000, 5000]
+
+
+def test_a_test_that_loses_its_records_fails_alone(record):
+    source = """
+import pytest
+with pytest.raises(Exception, match="gave this test's records to someone else"):
+    record(capture, lambda: (launch(), cupti.standin_other_profiler()))
+body = launch
+"""
+    assert sum(record(source).launches.values()) == 5
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("body = launch; variable(cupti, 'clock_rate').value = 3", "clock did not count nanoseconds"),
+        ("body = launch; variable(cupti, 'taken').value = 1", "Another profiler holds CUPTI"),
+        ("body = launch; variable(cuda, 'fault').value = 700", "failed with CUDA_ERROR_ILLEGAL_ADDRESS"),
+    ],
+)
+def test_a_capture_that_cannot_be_trusted_is_an_error(record, source, message):
+    with pytest.raises(ChildFailed, match=f"MeasureError: .*{message}"):
+        record(source)
+
+
+def test_auto_takes_cupti_on_nvidia(record):
+    code = "import os, pytest_rocprof.backends as b; print(b.choose_backend('auto', os.environ).name)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "cupti\n"
+
+
+def test_the_wheel_s_library_comes_before_the_toolkit_s(tmp_path, monkeypatch):
+    libraries = [tmp_path / "site/nvidia/cuda_cupti/lib/libcupti.so.12", tmp_path / "extras/CUPTI/lib64/libcupti.so.13"]
+    for library in libraries:
+        library.parent.mkdir(parents=True)
+        library.touch()
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "site")])
+    for library in libraries:
+        assert find_cupti({"CUDA_HOME": str(tmp_path)}) == library
+        library.unlink()

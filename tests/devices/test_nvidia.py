@@ -1,0 +1,47 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.standin import nvidia
+
+UUID = "GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"
+
+
+@pytest.fixture
+def ask(tmp_path_factory, monkeypatch):
+    """NVML is loaded once in a process, so each question gets its own."""
+    nvidia.install(tmp_path_factory, monkeypatch)
+
+    def evaluate(expression):
+        code = f"import ctypes, json; from pytest_rocprof.devices import *; print(json.dumps({expression}))"
+        return json.loads(subprocess.check_output([sys.executable, "-c", code]))
+
+    return evaluate
+
+
+def test_identity_readings_and_other_processes(ask):
+    first, second, _ = ask(
+        "[(str(g.device), g.uuid, str(g.folder), g.readings(), g.other_processes()) for g in visible_gpus({})]"
+    )
+    readings = {"clock_mhz": 1980, "memory_clock_mhz": 2619, "watts": 412.5}
+    readings |= {"utilisation_percent": 88, "memory_used_bytes": 4}
+    assert second == ["NVIDIA H100 (sm_90)", UUID, "/sys/bus/pci/devices/0000:1b:00.0", readings, [4999999]]
+    assert first[3] == readings | {"celsius": 55}
+
+
+@pytest.mark.parametrize(("listed", "visible"), [("", []), ("2,0", [2, 0]), (UUID, [1]), ("0,-1,1", [0]), ("7,1", [])])
+def test_hidden_gpus_are_not_touched(ask, listed, visible):
+    found, touched = ask(
+        f"[[int(gpu.uuid[-1]) for gpu in visible_gpus({{'CUDA_VISIBLE_DEVICES': {listed!r}}})], "
+        "list((ctypes.c_int * 3).in_dll(ctypes.CDLL('libnvidia-ml.so.1'), 'standin_touched'))]"
+    )
+    assert (found, touched) == (visible, [index in visible for index in range(3)])
+
+
+def test_restrict_counts_within_what_is_visible(ask):
+    assert ask(f"[restrict({{}}, {UUID!r}), restrict({{'CUDA_VISIBLE_DEVICES': '2,0'}}, '0')]") == [
+        {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
+        {"CUDA_VISIBLE_DEVICES": "2"},
+    ]
