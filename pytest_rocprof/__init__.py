@@ -1,6 +1,8 @@
 """A pytest plugin and CI gate for GPU kernel performance.
 
 The names in ``__all__`` and in :mod:`pytest_rocprof.extend` are the public API. Every other module is internal.
+
+PYTEST_DONT_REWRITE, or pytest would warn when the package was imported before it started.
 """
 
 from __future__ import annotations

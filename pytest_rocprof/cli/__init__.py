@@ -31,7 +31,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+    args = _parser(arguments[0] if arguments else "").parse_args(arguments, argparse.Namespace(arguments=arguments))
     try:
         status: int = args.run(args)
         sys.stdout.flush()

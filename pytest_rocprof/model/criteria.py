@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .units import parse_percent
+
 #: Absolute limits. The percentiles are of the test's GPU time per round; `launches` and `host_ns` are per round too.
 BUDGETS = ("p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts")
 #: Amounts of work per round, from which throughput is shown.
@@ -17,6 +19,13 @@ class CounterLimit(NamedTuple):
 
     rise: float | None = None
     fall: float | None = None
+
+
+def parse_counter_limit(value: object, what: str) -> CounterLimit:
+    """`"+5%"` limits a rise, `"-5%"` a fall, and `"5%"` both."""
+    text = str(value).strip()
+    fraction = parse_percent(text.lstrip("+-"), what)
+    return CounterLimit(None if text.startswith("-") else fraction, None if text.startswith("+") else fraction)
 
 
 @dataclass(frozen=True)

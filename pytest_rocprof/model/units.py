@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Collection
+from difflib import get_close_matches
 
 from ..errors import UsageError
 
@@ -36,6 +38,25 @@ def parse_duration_ns(value: object, what: str) -> int:
     if parts is None or parts[1] not in _TIME_NS:
         raise UsageError(f'{what} must be a time with its unit, not {value!r}. Write it as "250us", "2ms" or "10s".')
     return round(parts[0] * _TIME_NS[parts[1]])
+
+
+def parse_time_limit_ns(value: object, what: str) -> int:
+    if not (ns := parse_duration_ns(value, what)):
+        raise UsageError(f"{what} must be longer than zero. Leave it out for the default.")
+    return ns
+
+
+def parse_count(value: object, what: str, least: int = 1) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", str(value).strip()) or int(str(value)) < least:
+        raise UsageError(f"{what} must be a whole number from {least} up, not {value!r}.")
+    return int(str(value))
+
+
+def parse_choice(value: str, known: Collection[str], what: str) -> str:
+    if value not in known:
+        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(value.lower(), known, n=1))
+        raise UsageError(f"{value!r} is not known as {what}.{guess} Choose from {', '.join(known)}.")
+    return value
 
 
 def parse_bytes(value: object, what: str) -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..errors import MismatchError
+from ..errors import MismatchError, UsageError
 from ..model.identity import describe, same_kind
 from ..model.run import Run
 from .encoding import encode
@@ -26,6 +26,12 @@ class Baselines:
         if self._is_file:
             return [self.path] if self.path.exists() else []
         return sorted(self.path.glob("*.json"))
+
+    def keep_clear_of(self, outputs: Iterable[Path]) -> None:
+        for file in outputs:
+            place = file.resolve() if self._is_file else file.resolve().parent
+            if place == self.path.resolve() and (self._is_file or file.suffix == ".json"):
+                raise UsageError(f"{file} would be taken for a baseline. Write it somewhere else.")
 
     def check(self) -> None:
         """Meet damage before any time is spent on measuring, where it is already clear which file will be used."""

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, UsageError
 from ..model.run import Run
 from . import schema
 from .decoding import decode
@@ -42,6 +42,19 @@ def read_run(path: Path) -> Run:
         raise InputError(f"{path} is damaged: {damage}. {_RESTORE}") from None
     except RecursionError:
         raise InputError(f"{path} is nested far deeper than any stored run. {_RESTORE}") from None
+
+
+def check_run_path(path: Path) -> None:
+    """Refuse to save a run over something else, before any time is spent on it."""
+    if path.suffix.lower() != ".json" or path.is_dir():
+        raise UsageError(f"a run is saved as a .json file, which {path} is not. Name one, such as run.json.")
+    if path.is_file() and path.stat().st_size:
+        try:
+            _parse(path, _read_text(path))
+        except (InputError, Damage, RecursionError):
+            raise UsageError(
+                f"{path} exists, and is not a run that this version can read. Delete it, or name another file."
+            ) from None
 
 
 def write_run(run: Run, path: Path) -> None:

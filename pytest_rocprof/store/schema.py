@@ -75,7 +75,7 @@ def _shape(value: Any) -> Hashable:
         return list, *map(_shape, value)
     if isinstance(value, float):
         return float, value > 0, value < 0, value.is_integer()
-    return (int, value > 0, value < 0) if type(value) is int else type(value)
+    return (int, value > 0, value < 0) if type(value) is int else type(value).__name__
 
 
 @cache

@@ -1,0 +1,42 @@
+"""`rocprof-gate compare`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+from ..analysis.compare import compare_runs
+from ..errors import UsageError
+from ..model.identity import same_kind
+from ..model.merge import merge
+from . import run_inputs, verdicts
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] BASELINE CURRENT...\n       %(prog)s [options] BASELINE... --vs CURRENT..."
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a stored run, a trace, or a folder of either"
+    )
+    parser.add_argument("--vs", nargs="+", type=Path, metavar="CURRENT", help="all paths before this are the baseline")
+    run_inputs.add_by_range(parser)
+    verdicts.add_verdict_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = verdicts.settings_of(args)
+    before, after = (args.paths, args.vs) if args.vs else (args.paths[:1], args.paths[1:])
+    if not after:
+        raise UsageError("compare needs two sides, as in: rocprof-gate compare BASELINE CURRENT")
+    old, new = ({file.resolve() for file in run_inputs.stored_files(side)} for side in (before, after))
+    if old != new and (both := old & new):
+        raise UsageError(f"{min(both)} is on both sides, which would hide a change. Keep each side in its own folder.")
+    current = run_inputs.read_merged(after, by_range=args.by_range)
+    baselines = run_inputs.read_runs(before, by_range=args.by_range)
+    # A folder of baselines holds one for each kind of device.
+    baseline = merge([each for each in baselines if same_kind(each, current)] or baselines[:1])
+    comparison = compare_runs(baseline, current, settings)
+    if old and new and len(before) == 1:
+        accept = shlex.join(["rocprof-gate", "accept", *map(str, after), f"--baseline={before[0]}"])
+        comparison = verdicts.with_commands(comparison, {"accept": accept})
+    return verdicts.present(comparison, current, args)

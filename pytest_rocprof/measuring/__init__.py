@@ -1,0 +1,1 @@
+"""Starts, watches and collects the measuring processes. What runs within them is in `inside`."""

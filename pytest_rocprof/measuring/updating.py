@@ -1,0 +1,109 @@
+"""What recording a run does to a baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..analysis.compare import compare_runs
+from ..analysis.comparison import Result, Settings, Verdict
+from ..analysis.matching import match_entries
+from ..errors import InputError
+from ..model.merge import merge_entries
+from ..model.run import Entry, Run, belongs_to
+from ..store import Baselines
+from .ci import in_ci
+
+#: Rewrite the entries that are not shown to be unchanged; pool the new processes with the old; rewrite all.
+MODES = ("changed", "add", "replace")
+FIRST_BASELINE = "There was no baseline, so nothing was compared, and this run was recorded as one."
+
+
+@dataclass
+class Update:
+    """The ids that were added, rewritten, left alone and removed, and where."""
+
+    added: list[str] = field(default_factory=list)
+    rewritten: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    pruned: list[str] = field(default_factory=list)
+    #: In the baseline, but no longer in the suite.
+    stale: list[str] = field(default_factory=list)
+    file: Path | None = None
+
+    def __str__(self) -> str:
+        counts = {"added": self.added, "rewritten": self.rewritten, "unchanged": self.kept, "pruned": self.pruned}
+        text = ", ".join(f"{len(ids):,} {what}" for what, ids in counts.items() if ids)
+        if self.file is None:
+            return "Nothing was recorded: no test both passed and was measured."
+        text = f"Baseline {self.file}: {text}." + " Commit it." * bool(self.added or self.rewritten or self.pruned)
+        return text + f" No longer in the suite: {len(self.stale):,} (prune to remove)." * bool(self.stale)
+
+
+def records_first_baseline(baselines: Baselines, command: str) -> bool:
+    """With no baseline at all, a gate records one. In CI that would pass every build, and keep nothing."""
+    if baselines.files():
+        return False
+    if in_ci():
+        raise InputError(
+            f"there is no baseline at {baselines.path}, and in CI none is recorded unasked. "
+            f"Record one on this kind of runner with `{command}`, and commit it."
+        )
+    return True
+
+
+def record(baselines: Baselines, run: Run, settings: Settings, *, mode: str = "changed", prune: bool = False) -> Update:
+    """Write the run's sound entries. `prune` also removes what a complete run no longer has."""
+    sound = {test_id: entry for test_id, entry in run.tests.items() if entry.processes and not entry.error}
+    update = Update()
+
+    def change(old: Run | None) -> Run:
+        base = old or Run({}, run.backend, run.device)
+        tests = _updated(base, Run(sound, run.backend, run.device, complete=False), settings, mode, update)
+        spoken_for = [*run.ungated, *(run.tests.keys() - sound.keys())]
+        absent = [key for key in tests if key not in sound and not any(belongs_to(key, test) for test in spoken_for)]
+        if run.complete and len(run.shards) == run.shard_count:
+            (update.pruned if prune else update.stale).extend(absent)
+        tests = {key: entry for key, entry in tests.items() if key not in update.pruned}
+        if old is not None and tests == old.tests:
+            return old
+        return Run(tests, base.backend, base.device, commit=run.commit, date=run.date)
+
+    if sound:
+        update.file = baselines.update(run, change)
+    return update
+
+
+def _updated(old: Run, new: Run, settings: Settings, mode: str, update: Update) -> dict[str, Entry]:
+    matched = match_entries(old, new)
+    results = compare_runs(old, new, replace(settings, min_processes=1)).tests if matched and mode == "changed" else {}
+    claimed = set(matched.values())
+    tests = {test_id: entry for test_id, entry in old.tests.items() if test_id not in claimed}
+    for test_id, entry in new.tests.items():
+        if test_id in tests:
+            # Its id has shifted to other parameters. The digest finds it again when its own test is next measured.
+            tests[f"{test_id}~{tests[test_id].inputs}"] = tests[test_id]
+        before = old.tests[matched[test_id]] if test_id in matched else None
+        if before is None:
+            tests[test_id], listed = entry, update.added
+        elif mode == "add":
+            tests[test_id], listed = merge_entries(test_id, [before, entry]), update.rewritten
+        elif mode == "changed" and _still_stands(before, entry, results[test_id]):
+            tests[test_id] = _with_new_counters(before, entry)
+            listed = update.kept if tests[test_id] is before and matched[test_id] == test_id else update.rewritten
+        else:
+            tests[test_id], listed = entry, update.rewritten
+        listed.append(test_id)
+    return tests
+
+
+def _still_stands(before: Entry, now: Entry, result: Result) -> bool:
+    """An entry that is kept lets slow drift add up. It must cover today's kernels, with no fewer processes."""
+    same_kernels = all(series.before and series.after for series in (*result.kernels, *result.copies))
+    return result.verdict is Verdict.UNCHANGED and same_kernels and len(before.processes) >= len(now.processes)
+
+
+def _with_new_counters(before: Entry, now: Entry) -> Entry:
+    kernels = {*before.counters, *now.counters}
+    counters = {kernel: {**now.counters.get(kernel, {}), **before.counters.get(kernel, {})} for kernel in kernels}
+    return before if counters == before.counters else replace(before, counters=counters)

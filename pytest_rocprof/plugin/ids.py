@@ -1,0 +1,90 @@
+"""Test ids that are the same in every process, and what a positional id stands for."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Iterable, Mapping, Set
+from pathlib import PurePath
+from typing import Any
+
+import pytest
+
+ADDRESS = "0x..."
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+|\b0x[5-7][0-9a-f]{10}[08]\b", re.IGNORECASE)
+_SET = re.compile(r"\{([^{}:]+)\}")
+_DEEPEST, _MOST_MEMBERS = 6, 1000
+
+
+def stable_id(item: pytest.Item) -> str:
+    """The node id, without memory addresses, the order of sets, or the `@group` that xdist appends."""
+    node_id = item.nodeid
+    if node_id.rfind("@") > max(node_id.rfind("]"), node_id.find("::")) and item.get_closest_marker("xdist_group"):
+        node_id = node_id.rpartition("@")[0]
+    function, bracket, parameters = node_id.partition("[")
+    parameters = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", parameters)
+    return function + bracket + _ADDRESS.sub(ADDRESS, parameters)
+
+
+def inputs_digest(item: pytest.Item) -> str:
+    """A digest of the function and its parameter values, where pytest numbered one of them, as in `shape0`."""
+    call = getattr(item, "callspec", None)
+    if call is None or not any(re.search(rf"(^|-){re.escape(name)}\d+($|-|_)", call.id) for name in call.params):
+        return ""
+    try:
+        text = _describe(call.params, _DEEPEST)
+    except Exception:  # Users' objects may raise anything. The id then stands alone.
+        return ""
+    return hashlib.sha256(ascii((item.nodeid.partition("[")[0], text)).encode()).hexdigest()[:16]
+
+
+def shard_of(test_id: str, count: int) -> int:
+    """From 1. By the id alone, so that machines that collect different suites still lose and repeat no test."""
+    return _hash(test_id) % count + 1
+
+
+def lanes_of(test_ids: Iterable[str], count: int) -> dict[str, int]:
+    """Even shares, from 1, in which most tests keep their GPU as the suite changes: cards differ a little."""
+    ordered = sorted(test_ids, key=_hash)
+    room = dict.fromkeys(range(1, count + 1), -(-len(ordered) // count))
+    lanes = {}
+    for test_id in ordered:
+        lanes[test_id] = min((_hash(f"{lane} {test_id}"), lane) for lane in room if room[lane])[1]
+        room[lanes[test_id]] -= 1
+    return lanes
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(ascii(text).encode()).digest()[:8], "big")
+
+
+def _describe(value: Any, depth: int) -> str:
+    """What a value is, as far as that holds from one process, machine and library version to the next."""
+
+    def each(members: Iterable[Any]) -> list[str]:
+        return [_describe(member, depth - 1) for _, member in zip(range(_MOST_MEMBERS), members, strict=False)]
+
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, str | bytes | int | float | complex):
+        return str(value)
+    if isinstance(value, PurePath):
+        return value.name
+    if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
+        return str(getattr(value, "__name__", ""))
+    if hasattr(value, "shape") and hasattr(value, "dtype") and not hasattr(value, "__dataclass_fields__"):
+        # An array's values are often random, and may be on a GPU.
+        return f"{tuple(value.shape)} {value.dtype}" if len(value.shape) else str(value.item())
+    if not depth:
+        return type(value).__name__
+    if isinstance(value, Mapping):
+        return str(sorted(each(value.items())))
+    if isinstance(value, Set | list | tuple):
+        return str(sorted(each(value)) if isinstance(value, Set) else each(value))
+    if isinstance(value, functools.partial):
+        return str(each((value.func, value.args, value.keywords)))
+    public = {name: member for name, member in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+    return type(value).__name__ + (_describe(public, depth - 1) if public else _ADDRESS.sub(ADDRESS, repr(value)))

@@ -1,0 +1,83 @@
+"""How pytest was started, so that a measuring process can be started the same way."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from .options import WITH_VALUE
+
+_BASELINE = "--rocprof-baseline"
+_COVERAGE_VARIABLES = ("COVERAGE_PROCESS_", "COV_CORE_")
+
+
+class Invocation(NamedTuple):
+    arguments: list[str]
+    environment: dict[str, str]
+    import_path: list[str]
+
+
+_INVOCATION = pytest.StashKey[Invocation]()
+
+
+def remember(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
+    """Called before any conftest can change the environment. It also hands back a test path that a flag swallowed."""
+    config.stash[_INVOCATION] = _now(config)
+    args[:] = joined(args)
+    config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
+
+
+def invocation_of(config: pytest.Config) -> Invocation:
+    return config.stash.get(_INVOCATION, None) or _now(config)
+
+
+def joined(arguments: Sequence[str]) -> list[str]:
+    """Each of our options with `=` and its value. Only a .json file after --rocprof-baseline is its value."""
+    result, rest = [], list(arguments)
+    while rest and rest[0] != "--":
+        argument = rest.pop(0)
+        if argument == _BASELINE and not (rest and rest[0].lower().endswith(".json") and not rest[0].startswith("-")):
+            argument += "="
+        elif argument in WITH_VALUE and rest and not rest[0].startswith("-"):
+            argument += "=" + rest.pop(0)
+        result.append(argument)
+    return result + rest
+
+
+def selects_by_name(config: pytest.Config) -> bool:
+    """Whether anything but folders and files narrows the suite down."""
+    option = config.option
+    narrowing = ("keyword", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "pyargs")
+    named = any(getattr(option, name, None) for name in narrowing) or option.markexpr not in ("", "gpu_profile")
+    return named or any("::" in argument for argument in config.args)
+
+
+def covers(config: pytest.Config, files: Sequence[Path]) -> bool:
+    """Whether the session's folders and files hold all of these."""
+    places = [Path(os.path.abspath(config.invocation_params.dir / argument)) for argument in config.args]
+    return all(any(file.is_relative_to(place) for place in places) for file in files)
+
+
+def is_unfiltered(config: pytest.Config) -> bool:
+    suite = [path for glob in config.getini("testpaths") for path in _matching(config.rootpath, glob)]
+    return not selects_by_name(config) and covers(config, suite or [config.rootpath])
+
+
+def _matching(root: Path, glob: str) -> list[Path]:
+    return [root / glob] if (root / glob).exists() or Path(glob).is_absolute() else list(root.glob(glob))
+
+
+def _now(config: pytest.Config) -> Invocation:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_COVERAGE_VARIABLES)}
+    if "--rocprof" in environment.get("PYTEST_ADDOPTS", ""):
+        environment["PYTEST_ADDOPTS"] = shlex.join(joined(shlex.split(environment["PYTEST_ADDOPTS"])))
+    if not environment.get("PYTHONHASHSEED", "").isdigit():
+        environment["PYTHONHASHSEED"] = "0"  # Sets of parameters must come in one order.
+    arguments = joined([os.fspath(argument) for argument in config.invocation_params.args])
+    return Invocation(arguments, environment, [os.path.abspath(entry) for entry in sys.path])

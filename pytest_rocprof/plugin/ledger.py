@@ -1,0 +1,60 @@
+"""What became of the marked tests in the session's ordinary run, and what that means for their measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pytest
+
+from ..model.run import Entry, Run
+
+#: The attribute that `Enforcer` gives a marked test's reports. xdist carries it to the controller.
+TAG = "rocprof"
+
+
+def status_of(report: pytest.TestReport) -> str:
+    """Empty for a pass."""
+    if hasattr(report, "wasxfail") or (report.failed and str(report.longrepr).startswith("[XPASS(strict)]")):
+        return "xfailed"
+    return "failed" if report.failed else "skipped" if report.skipped else ""
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.seen: set[str] = set()
+        self.finished: set[str] = set()
+        #: Tests that failed, were skipped or are expected to fail, whatever their speed.
+        self.ungated: dict[str, str] = {}
+        #: Tests that passed, but have no measurement to show for it.
+        self.unmeasured: dict[str, str] = {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        tag = getattr(report, TAG, None)
+        if tag is None:
+            return
+        test_id, status = tag["test"], status_of(report)
+        self.seen.add(test_id)
+        # A subtest that is skipped leaves the rest of its test standing.
+        partly_skipped = status == "skipped" and hasattr(report, "context")
+        if status == "xfailed" or (status and not tag["ours"] and not partly_skipped):
+            self.ungated.setdefault(test_id, "xfail" if status == "xfailed" else status)
+        if tag["unmeasured"]:
+            self.unmeasured[test_id] = tag["unmeasured"]
+        if report.when == "teardown":
+            self.finished.add(test_id)
+
+    def settled(self, run: Run, owners: Mapping[str, str]) -> Run:
+        """Only what passed is gated, and all that passed must be."""
+        errors = {test_id: Entry(error=why) for test_id, why in self.unmeasured.items() if test_id not in self.ungated}
+        if not errors and not self.ungated:
+            return run
+        dropped = {*self.ungated, *errors}
+        tests = {key: entry for key, entry in run.tests.items() if owners[key] not in dropped}
+        return replace(run, tests=tests | errors, ungated={**run.ungated, **self.ungated})
+
+    def storable(self, run: Run, owners: Mapping[str, str]) -> Run:
+        """Without the tests that the session never reached, as after -x: nobody knows that they are right."""
+        reached = {key: entry for key, entry in run.tests.items() if entry.error or owners[key] in self.finished}
+        unreached = {owners[key]: "not run" for key in run.tests.keys() - reached.keys()}
+        return replace(run, tests=reached, ungated={**run.ungated, **unreached})

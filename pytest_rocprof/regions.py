@@ -1,0 +1,31 @@
+"""`pytest_rocprof.region`: a named stretch of a script, a test or a spawned rank."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from .errors import UsageError
+
+#: Names the job's file in a measuring process, and in everything that it starts.
+JOB_VARIABLE = "PYTEST_ROCPROF_JOB"
+
+#: What times a region, by process id: a forked rank inherits this table, but must record for itself.
+timers: dict[int, Callable[[str], AbstractContextManager[None]]] = {}
+
+
+@contextmanager
+def region(name: str) -> Iterator[None]:
+    """Each entry is one round of the region `name`; the first entries are warm-up. Free when nothing measures."""
+    if not isinstance(name, str) or not name:
+        raise UsageError(f'a region needs a name, as in region("step"), not {name!r}.')
+    if JOB_VARIABLE not in os.environ:
+        yield
+        return
+    if os.getpid() not in timers:
+        from .measuring.inside.guest import Guest
+
+        timers[os.getpid()] = Guest().region
+    with timers[os.getpid()](name):
+        yield
