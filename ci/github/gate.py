@@ -49,12 +49,13 @@ def _measure(against: str) -> int:
 def _judge(against: str) -> int:
     if against == "merge-base":
         stop("`runs` cannot be judged against the merge base, which has to be measured. Gate each shard by itself.")
-    if status := _python("pytest_rocprof", "merge", _input("runs"), f"--output={RUN}"):
-        return status
+    merged = _python("pytest_rocprof", "merge", _input("runs"), f"--output={RUN}")
     if against == "nothing":
-        return _python("pytest_rocprof", "report", str(RUN), *(f"--output={report}" for report in REPORTS))
+        return merged or _python("pytest_rocprof", "report", str(RUN), *(f"--output={report}" for report in REPORTS))
+    # Runs that cannot be merged are still compared, so that the report says which shard is absent.
     options = [f"--report={report}" for report in (*REPORTS, RESULTS / "junit.xml")]
-    return _python("pytest_rocprof", "compare", _baseline(against), str(RUN), *options, *_rule("--"))
+    judged = _python("pytest_rocprof", "compare", _baseline(against), _input("runs"), *options, *_rule("--"))
+    return merged or judged
 
 
 def _rule(prefix: str) -> list[str]:
@@ -88,7 +89,7 @@ def _summarise(status: int, against: str) -> None:
         accept = ["rocprof-gate", "accept", str(RUN), f"--baseline={_input('baseline')}", "-k"]
         text += (
             "\nTo accept an intended slowdown, on any machine, run this and commit the baseline:\n\n"
-            f"```sh\n{shlex.join(download)}\n{shlex.join(accept)} '*test_name*'\n```\n"
+            f"```sh\n{shlex.join(download)}\n{shlex.join(accept)} TEST_NAME\n```\n"
         )
     MARKDOWN.write_text(text, encoding="utf-8")
     with open(os.environ["GITHUB_STEP_SUMMARY"], "a", encoding="utf-8") as summary:

@@ -105,7 +105,9 @@
     - *prepare
     - *find-baseline
     - |
-      "$GPU_GATE_PYTHON" -m pytest_rocprof merge rocprof-shards --output=rocprof-results/run.json
+      # Shards that cannot be merged are still compared, so that the report says which is absent.
+      merged=0
+      "$GPU_GATE_PYTHON" -m pytest_rocprof merge rocprof-shards --output=rocprof-results/run.json || merged=$?
       set --
       if [ -n "$GPU_GATE_THRESHOLD" ]; then set -- "--threshold=$GPU_GATE_THRESHOLD"; fi
       if [ "$GPU_GATE_STRICT" = true ]; then set -- --strict "$@"; fi
@@ -114,5 +116,6 @@
       case $GPU_GATE_AGAINST in
         nothing) "$GPU_GATE_PYTHON" -m pytest_rocprof report rocprof-results/run.json --output=rocprof-results/report.html ;;
         merge-base) echo "Shards cannot be judged against the merge base, which has to be measured." >&2; exit 2 ;;
-        *) "$GPU_GATE_PYTHON" -m pytest_rocprof compare "$baseline" rocprof-results/run.json "$@" ;;
+        *) "$GPU_GATE_PYTHON" -m pytest_rocprof compare "$baseline" rocprof-shards "$@" ;;
       esac
+      exit "$merged"

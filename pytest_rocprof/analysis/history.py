@@ -81,6 +81,9 @@ def build_history(runs: Sequence[Run], threshold: float) -> History:
     """Runs of one commit are pooled. They are ordered by date if all have one, and else stay as given."""
     for run in runs[1:]:
         require_same_kind(runs[0], run, "plot together")
+    # Whole runs that all name one commit are of edits that were not committed.
+    if len({run.commit for run in runs}) == 1 and not any(run.shard_count for run in runs):
+        runs = [replace(run, commit="") for run in runs]
     by_commit: dict[str | int, list[Run]] = defaultdict(list)
     for position, run in enumerate(runs):
         by_commit[run.commit or position].append(run)
@@ -209,7 +212,7 @@ def _is_step(values: Floats, left: range, right: range, margin: float) -> bool:
 
 
 def _drifts(stretches: list[range], levels: list[float], least: float) -> Iterator[_Move]:
-    """The swings of at least `least`, each from the middle of its first stretch to the middle of its last."""
+    """The swings of at least `least`. A slope reaches about half a stair into the level stretch at either end."""
     turns: list[int] = []
     for n, level in enumerate(levels):
         if not turns:
@@ -220,5 +223,6 @@ def _drifts(stretches: list[range], levels: list[float], least: float) -> Iterat
         elif abs(level - levels[turns[-1]]) >= least:
             turns.append(n)
     for first, last in pairwise(turns):
-        start, end = (stretches[n][len(stretches[n]) // 2] for n in (first, last))
+        start = stretches[first][-1] - min(len(stretches[first]) - 1, len(stretches[first + 1])) // 2
+        end = stretches[last][0] + min(len(stretches[last]) - 1, len(stretches[last - 1])) // 2
         yield _Move("drift", start, end, levels[first], levels[last])

@@ -54,9 +54,9 @@ def _compared(suffix: str, comparison: Comparison, run: Run, warn_only: bool) ->
     from . import junit, markdown, openmetrics
 
     if suffix == ".html":
-        from .html import comparison as html
+        from .html.comparison import render
 
-        return html.render(comparison, run, warn_only=warn_only)
+        return render(comparison, run, warn_only=warn_only)
     if suffix == ".pdf":
         from . import pdf
 
@@ -77,9 +77,9 @@ def _alone(suffix: str, run: Run) -> str | bytes:
 
     measured = profile(run)
     if suffix == ".html":
-        from .html import profile as html
+        from .html.profile import render
 
-        return html.render(measured, run)
+        return render(measured, run)
     if suffix == ".pdf":
         from . import pdf
 

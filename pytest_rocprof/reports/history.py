@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ..analysis.history import History, Mark, Trend
 from ..model.names import shorten
 from ..model.run import HOST
 from ..model.units import format_change, format_ns, plural
 from . import wording
-from .text import printable
+from .text import log_safe, printable
+
+RECORD_KEYS = ("test", "kernel", "shape", "kind", "from", "to", "before_ns", "after_ns", "change")
 
 
 class Finding(NamedTuple):
@@ -64,3 +67,18 @@ def headline(history: History) -> str:
     moved = sum(any(trend.marks for trend in trends) for trends in history.tests.values())
     tests, commits = plural(len(history.tests), "test"), plural(len(history.commits), "commit")
     return f"{moved:,} of {tests} moved over {commits}" if moved else f"No level moved in {tests} over {commits}"
+
+
+def render(history: History) -> str:
+    lines = [f"{printable(f.test_id)}: {f.label} {sentence(history, f.mark)}" for f in findings(history)]
+    first = history.commits[0]
+    return log_safe("\n".join([wording.source(first.backend, first.device), *lines, headline(history)]))
+
+
+def records(history: History) -> Iterator[dict[str, Any]]:
+    """A test's total has no kernel. `from` and `to` are whole commit ids, where the runs have them."""
+    for test_id, _, trend, mark in findings(history):
+        ends = (history.commits[n].commit or commit_name(history, n) for n in (mark.start, mark.end))
+        subject = (trend.kernel and trend.kernel.name, wording.shape(trend.kernel) or None)
+        levels = (round(mark.before_ns), round(mark.after_ns), round(mark.change, 4))
+        yield dict(zip(RECORD_KEYS, (test_id, *subject, mark.kind, *ends, *levels), strict=True))

@@ -54,9 +54,9 @@ def render_profile(measured: Comparison) -> bytes:
     story: list[Flowable] = []
     for result in measured.tests.values():
         found = wording.rows(result, measured.backend)
-        body = [[_text(label), *wording.side_cells(series.after)] for label, series in found if series.after]
+        body = [[_text(label), *wording.profile_cells(series)] for label, series in found]
         story += [_text(result.id, _HEADING), *map(_text, wording.remarks(result) + wording.pairs(result.figures))]
-        story += [_table(["", *wording.SIDE_COLUMNS], body, [393, 70, 70, 70, 80, 80], left=1)] if body else []
+        story += [_table(["", *wording.PROFILE_COLUMNS], body, [473, 70, 70, 70, 80], left=1)] if body else []
     return _document(f"Measured {plural(len(measured.tests), 'test')}, with no baseline", measured, story)
 
 

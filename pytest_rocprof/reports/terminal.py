@@ -96,10 +96,9 @@ def _samples(series: Series) -> list[object]:
 
 def _series_block(row: Row) -> list[str]:
     label, series = row
-    cells = [[name, *wording.side_cells(side)] for name, side in wording.sides(series)]
-    columns = [0, 1, 2, 3, 5] if series.kind == "total" else range(6)
-    header, *cells = ([line[column] for column in columns] for line in (["", *wording.SIDE_COLUMNS], *cells))
-    body = [_table(cells, header), wording.evidence(series), *(f"- {text}" for text in wording.explanations(series))]
+    cells = [{"": name, **wording.side_cells(side, series)} for name, side in wording.sides(series)]
+    table = _table([list(line.values()) for line in cells], list(cells[0])) if cells else ""
+    body = [table, wording.evidence(series), *(f"- {text}" for text in wording.explanations(series))]
     return [f"{'kernel ' if series.kind == 'kernel' else ''}{label}: {series.verdict.value}", *_indent(body)]
 
 
@@ -145,7 +144,7 @@ def _profile(result: Result, backend: str, verbose: bool) -> list[str]:
     hidden = {id(row) for row in kernels[len(kernels) if verbose else _KERNELS_SHOWN :]}
     shown = [row for row in found if id(row) not in hidden]
     whole_ns = sum(round_ns(row.series) for row in kernels)
-    lines = [_table([_profile_cells(row, whole_ns) for row in shown], ["", *wording.SIDE_COLUMNS[:4], "share"])]
+    lines = [_table([_profile_cells(row, whole_ns) for row in shown], ["", *wording.PROFILE_COLUMNS, "share"])]
     lines = lines if shown else []
     lines += [f"... and {plural(len(hidden), 'more kernel')} ({_MORE})"] if hidden else []
     lines += [f"{label}: {counters}" for label, series in shown if (counters := _counters(series))]
@@ -155,10 +154,8 @@ def _profile(result: Result, backend: str, verbose: bool) -> list[str]:
 
 def _profile_cells(row: Row, whole_ns: float) -> list[str]:
     label, series = row
-    assert series.after is not None
-    p50, p95, p99, launches, _ = wording.side_cells(series.after)
     share = f"{round_ns(series) / whole_ns:.1%}" if series.kind == "kernel" and whole_ns else ""
-    return [label, p50, p95, p99, "" if series.kind == "total" else launches, share]
+    return [label, *wording.profile_cells(series), share]
 
 
 def _counters(series: Series) -> str:

@@ -26,7 +26,7 @@ SYMBOLS = {
     Verdict.IMPROVED: "\u25bc",
     Verdict.UNCHANGED: "=",
 }
-SIDE_COLUMNS = ("P50", "P95", "P99", "launches/round", "processes")
+PROFILE_COLUMNS = ("P50", "P95", "P99", "launches/round")
 _COMMAND_PURPOSES = {"reproduce": "To reproduce", "accept": "To accept"}
 
 
@@ -183,10 +183,17 @@ def level(side: Side | None, series: Series) -> str:
     return format_ns({"p50": side.p50_ns, "p95": side.p95_ns, "p99": side.p99_ns}[series.statistic])
 
 
-def side_cells(side: Side) -> list[str]:
-    """The values under SIDE_COLUMNS."""
+def side_cells(side: Side, series: Series) -> dict[str, str]:
+    """The values by column. A total has no launches of its own."""
     times = map(format_ns, (side.p50_ns, side.p95_ns, side.p99_ns))
-    return [*times, number(side.launches), str(len(side.processes))]
+    values = [*times, "" if series.kind == "total" else number(side.launches), str(len(side.processes))]
+    return {column: value for column, value in zip((*PROFILE_COLUMNS, "processes"), values, strict=True) if value}
+
+
+def profile_cells(series: Series) -> list[str]:
+    """The current run's values under PROFILE_COLUMNS."""
+    cells = side_cells(series.after, series) if series.after else {}
+    return [cells.get(column, "") for column in PROFILE_COLUMNS]
 
 
 def sides(series: Series) -> list[tuple[str, Side]]:

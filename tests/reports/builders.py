@@ -1,5 +1,9 @@
 """Runs and comparisons for the report tests. Verdicts are stated, so that no test here depends on the gate's rule."""
 
+import base64
+import gzip
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +38,7 @@ def side(ns, name="", *, launches=1.0, vgpr=None, counters=None, grid=(1024, 1, 
     return Side(ns, ns * 1.02, ns * 1.03, processes, launches, kernel, resources, counters or {}, mean_ns=ns)
 
 
-def series(name, verdict, change, kind="kernel", **fields):
+def series(name, verdict, change, kind="kernel", /, **fields):
     kernel = name if kind == "kernel" else ""
     made = Series(name, kind, verdict, side(100_000, kernel), side(100_000 * (1 + change), kernel), 0.03)
     made = replace(
@@ -133,3 +137,15 @@ def entry(kernel_ns, *, processes=3, seed=0, **fields):
 
 def run(tests=None, backend="rocprofv3", **fields):
     return Run(tests or {"t.py::a": entry({"small": 10_000, "big": 90_000})}, backend, DEVICE, **fields)
+
+
+def write_trace(path, names):
+    """A rocprofv3 kernel trace in which each launch takes 10 us, and is followed by as long a gap."""
+    header = '"Kind","Agent_Id","Queue_Id","Kernel_Id","Kernel_Name","Correlation_Id","Start_Timestamp","End_Timestamp"'
+    starts = range(10**9, 2 * 10**9, 20_000)
+    rows = [f'"KERNEL_DISPATCH",1,1,1,"{name}",{n},{starts[n]},{starts[n] + 10_000}' for n, name in enumerate(names)]
+    path.write_text("\n".join([header, *rows, ""]))
+
+
+def page_data(page):
+    return json.loads(gzip.decompress(base64.b64decode(re.search(r'id="data"[^>]*>([^<]*)', page)[1])))

@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ... import __version__
+from ...analysis.wording import number
 from ...model.units import format_ns
 from ..text import printable
 
@@ -58,6 +59,10 @@ def anchor(test_id: str) -> str:
 
 def duration(ns: float | None) -> Cell:
     return Cell() if ns is None else Cell(format_ns(ns), key=round(ns))
+
+
+def count(value: float) -> Cell:
+    return Cell(number(value), key=value)
 
 
 def share(fraction: float) -> Cell:

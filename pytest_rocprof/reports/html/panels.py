@@ -39,13 +39,9 @@ def _series_panel(row: Row) -> dict[str, Any]:
     label, series = row
     sides = wording.sides(series)
     names = [name for name, _ in sides] if len(sides) > 1 else ["value"]
-    facts = [_facts(side) for _, side in sides]
-    times = [
-        ["", *names],
-        *map(list, zip(wording.SIDE_COLUMNS, *(wording.side_cells(s) for _, s in sides), strict=True)),
-    ]
-    launch = [[name, *(fact.get(name, "") for fact in facts)] for name in dict.fromkeys(n for f in facts for n in f)]
-    tables = [times + launch, _counters(series, names)] if sides else []
+    facts = [_facts(side, series) for _, side in sides]
+    body = [[name, *(fact.get(name, "") for fact in facts)] for name in dict.fromkeys(n for f in facts for n in f)]
+    tables = [[["", *names], *body], _counters(series, names)] if sides else []
     return {
         "about": printable(series.name) if series.kind == "kernel" and series.name != label else "",
         "remarks": _texts([wording.evidence(series), *wording.explanations(series), wording.sensitivity(series)]),
@@ -54,9 +50,10 @@ def _series_panel(row: Row) -> dict[str, Any]:
     }
 
 
-def _facts(side: Side) -> dict[str, str]:
+def _facts(side: Side, series: Series) -> dict[str, str]:
+    facts = wording.side_cells(side, series)
     shapes = (("grid", side.kernel.grid), ("block", side.kernel.block)) if side.kernel else ()
-    facts = {name: "x".join(map(str, sizes)) for name, sizes in shapes if sizes}
+    facts |= {name: "x".join(map(str, sizes)) for name, sizes in shapes if sizes}
     for name, value in side.resources._asdict().items() if side.resources else ():
         if value is not None:
             facts[_RESOURCES[name]] = format_bytes(value) if name.endswith("bytes") else str(value)

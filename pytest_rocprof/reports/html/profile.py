@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from ...analysis.comparison import Comparison, Result, Series
-from ...analysis.wording import number
+from ...analysis.summary_groups import group_of
 from ...model.names import shorten
 from ...model.run import HOST, Run
 from ...model.units import plural
@@ -18,7 +18,7 @@ from . import page
 from .page import Cell, Line
 from .panels import result_panel
 
-_HOT_SPOTS_SHOWN = 15
+_HOT_SPOTS_SHOWN = 10
 
 
 def render(measured: Comparison, run: Run) -> str:
@@ -36,6 +36,7 @@ def render(measured: Comparison, run: Run) -> str:
         run=run,
         problems=[f"{result.id}: {reason}" for result in results for reason in result.reasons],
         hot_spots=_hot_spots(kernels),
+        groups=_groups(kernels),
         kernel_count=len(kernels),
         tests=tests,
     )
@@ -61,8 +62,20 @@ def _hot_spots(kernels: dict[str, list[Series]]) -> list[Line]:
     lines = []
     for name in top:
         launches = sum(series.after.launches for series in kernels[name] if series.after)
-        cells = [Cell(number(launches), key=launches), page.duration(times[name]), page.share(times[name] / whole_ns)]
-        lines.append(Line(short[name], "", cells, graphic=page.bar(times[name] / whole_ns)))
+        cells = [page.count(launches), page.duration(times[name]), page.share(times[name] / whole_ns)]
+        lines.append(Line(short[name], group_of(name, {}), cells, graphic=page.bar(times[name] / whole_ns)))
+    return lines
+
+
+def _groups(kernels: dict[str, list[Series]]) -> list[Line]:
+    members = defaultdict(list)
+    for name, found in kernels.items():
+        members[group_of(name, {})].append(sum(map(round_ns, found)))
+    whole_ns = sum(map(sum, members.values())) or 1
+    lines = []
+    for group, times in sorted(members.items(), key=lambda item: -sum(item[1])):
+        cells = [page.count(len(times)), page.duration(sum(times)), page.share(sum(times) / whole_ns)]
+        lines.append(Line(group, "", cells, graphic=page.bar(sum(times) / whole_ns)))
     return lines
 
 
@@ -95,4 +108,4 @@ def _series_line(row: Row, whole_ns: float) -> Line:
 def _cells(series: Series, launches: float | None) -> list[Cell]:
     side = series.after
     times = [page.duration(ns) for ns in (side.p50_ns, side.p95_ns, side.p99_ns)] if side else [Cell()] * 3
-    return [*times, Cell() if launches is None else Cell(number(launches), key=launches)]
+    return [*times, Cell() if launches is None else page.count(launches)]

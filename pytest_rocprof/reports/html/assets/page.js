@@ -48,3 +48,4 @@ document.getElementById("theme").addEventListener("click", () => {
   style.colorScheme = dark ? "light" : "dark";
   dispatchEvent(new Event("themechange"));
 });
+addEventListener("load", () => setTimeout(pageData, 50));

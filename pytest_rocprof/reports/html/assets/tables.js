@@ -24,11 +24,11 @@ function sortBy(heading) {
 async function applyFilter() {
   const words = document.getElementById("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
   const tones = [...document.querySelectorAll('.chip[aria-pressed="true"]')].map((chip) => chip.dataset.tone);
-  const bodies = [...document.querySelectorAll(".rows > tbody")];
-  const data = bodies.some((body) => body.dataset.index) ? await pageData() : [];
+  const bodies = [...document.querySelectorAll("#tests > tbody")];
+  const data = await pageData();
   for (const body of bodies) {
-    const inner = data[body.dataset.index]?.rows ?? [];
-    body.searched ??= [body.rows[0].cells[0].textContent, ...inner.map((row) => row.panel.about || row.line[0])]
+    const { about, rows } = data[body.dataset.index];
+    body.searched ??= [body.rows[0].cells[0].textContent, about, ...rows.map((row) => row.panel.about || row.line[0])]
       .join("\n")
       .toLowerCase();
     const wanted = !tones.length || tones.includes(body.dataset.tone);
@@ -50,7 +50,7 @@ function panelRow(panel, columns) {
   const figures = Object.keys(charts).filter((name) => panel[name]).map((name) => charts[name](panel[name]));
   const shelf = [...figures, ...(panel.tables ?? []).map(factsTable)];
   const parts = [
-    panel.about && element("code", { class: "muted" }, panel.about),
+    panel.about && element("code", { class: "about" }, panel.about),
     panel.remarks?.length && element("ul", {}, panel.remarks.map((text) => element("li", {}, text))),
     shelf.length && element("div", { class: "shelf" }, shelf),
     ...(panel.commands ?? []).map(([purpose, command]) =>

@@ -1,0 +1,61 @@
+"""`rocprof-gate history`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import store
+from ..analysis.comparison import Settings
+from ..analysis.history import build_history
+from ..errors import InputError, UsageError
+from ..model.run import Run
+from ..model.units import parse_percent
+from ..reports import history as words
+from ..reports import tables
+from ..reports.files import check_report_path, write_file
+from ..reports.html import history as page
+from ..reports.text import log_safe
+from . import EXIT_OK, run_inputs
+
+_DEFAULT_OUTPUT = Path("rocprof-history.html")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="+", type=Path, metavar="RUN", help="saved runs or folders of them; or traces, oldest first"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, default=_DEFAULT_OUTPUT, metavar="FILE.html", help="default: %(default)s"
+    )
+    parser.add_argument("--threshold", metavar="PERCENT", help="the smallest move that is marked (default: 3%%)")
+    parser.add_argument("--format", choices=tables.FORMATS, default="table", help="of the list of marks")
+
+
+def run(args: argparse.Namespace) -> int:
+    threshold = Settings.threshold if args.threshold is None else parse_percent(args.threshold, "--threshold")
+    if args.output.suffix.lower() != ".html":
+        raise UsageError(f"the plots are HTML, so {args.output} must end in .html. For data, use --format json or csv.")
+    check_report_path(args.output)
+    history = build_history(list(_runs(args.runs)), threshold)
+    if len(history.commits) < 2 or not history.tests:
+        raise InputError("a history needs timed runs of at least two commits. Keep each commit's --rocprof-save file.")
+    write_file(args.output, page.render(history))
+    if args.format == "json":
+        tables.write_json(words.records(history), sys.stdout)
+    elif args.format == "csv":
+        tables.write_csv(words.records(history), words.RECORD_KEYS, sys.stdout)
+    else:
+        print(words.render(history))
+    print(log_safe(f"Wrote {args.output}."), file=sys.stdout if args.format == "table" else sys.stderr)
+    return EXIT_OK
+
+
+def _runs(paths: Sequence[Path]) -> Iterator[Run]:
+    """Each stored run in a folder stands alone, where `load` would merge them, and 2.json comes before 10.json."""
+    for path in paths:
+        stored = sorted(store.find_runs(path), key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
+        yield from map(store.read_run, stored) if stored else run_inputs.read_runs([path], by_range=False)

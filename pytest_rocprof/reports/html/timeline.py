@@ -1,0 +1,105 @@
+"""The data of a trace's timeline: a lane for each queue of each GPU, one for copies and one for ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...model.jobs import job_numbers, origin_ns
+from ...model.rounds import groups
+from ...model.trace import Ints, Spans, Trace
+from ..text import clip, printable
+
+#: Beyond these, neighbouring records are joined and the emptiest lanes left out, so that the page stays small.
+MOST_SPANS, MOST_LANES = 150_000, 32
+_NAME_LENGTH = 100
+
+
+class _Lane(NamedTuple):
+    label: str
+    #: The text and the legend's entry of each code.
+    names: Sequence[tuple[str, str]]
+    code: Ints
+    start_ns: Ints
+    duration_ns: Ints
+    holds_kernels: bool
+
+
+def timeline(traces: Sequence[Trace], kernels: Mapping[str, tuple[str, str]]) -> dict[str, Any] | None:
+    """`kernels` gives each kernel's short name and group. Ranks share a clock; each repeat starts at zero."""
+    jobs = job_numbers(traces)
+    origins = {job: min(origin_ns(t) for t, own in zip(traces, jobs, strict=True) if own == job) for job in set(jobs)}
+    lanes = [
+        lane._replace(start_ns=lane.start_ns - origins[job])
+        for position, (trace, job) in enumerate(zip(traces, jobs, strict=True))
+        for lane in _lanes(trace, kernels, f"P{position + 1} " if len(traces) > 1 else "")
+    ]
+    if not lanes:
+        return None
+    kept = [lanes[n] for n in sorted(np.argsort([-len(lane.code) for lane in lanes], kind="stable")[:MOST_LANES])]
+    records = sum(len(lane.code) for lane in kept)
+    names: dict[tuple[str, str], int] = {}
+    packed = [_packed(lane, max(100, MOST_SPANS * len(lane.code) // records), names) for lane in kept]
+    ends = [lane.start_ns + lane.duration_ns for lane in kept if lane.holds_kernels]
+    return {
+        "names": list(names),
+        "lanes": packed,
+        "end": max((int(end.max()) for end in ends), default=1),
+        "joined": records > MOST_SPANS,
+        "lanes_left_out": len(lanes) - len(kept),
+    }
+
+
+def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], prefix: str) -> Iterator[_Lane]:
+    table = trace.dispatches
+    if table.start_ns is None or table.end_ns is None:
+        return
+    names = [kernels.get(kernel.name, (kernel.name, "other")) for kernel in table.kernels]
+    timed = np.flatnonzero((table.start_ns > 0) & (table.end_ns >= table.start_ns))
+    device, queue = (np.zeros(len(table), np.int64) if key is None else key for key in (table.device, table.queue))
+    for number, on_device in groups(device[timed]):
+        queues = list(groups(queue[timed[on_device]]))
+        for position, (_, on_queue) in enumerate(queues, 1):
+            rows = timed[on_device[on_queue]]
+            label = prefix + ("GPU" if table.device is None else f"GPU {number}")
+            label += f" queue {position}" if len(queues) > 1 else ""
+            start_ns = table.start_ns[rows]
+            yield _Lane(label, names, table.kernel[rows], start_ns, table.end_ns[rows] - start_ns, True)
+    for spans, kind in ((trace.copies, "copies"), (trace.ranges, "ranges")):
+        if len(timed) and len(rows := _outermost(spans) if kind == "ranges" else np.arange(len(spans))):
+            texts = [(printable(clip(name, _NAME_LENGTH)), kind) for name in spans.names]
+            start_ns = spans.start_ns[rows]
+            yield _Lane(prefix + kind, texts, spans.name[rows], start_ns, spans.end_ns[rows] - start_ns, False)
+
+
+def _outermost(spans: Spans) -> Ints:
+    order = np.lexsort((-spans.end_ns, spans.start_ns))
+    reach = np.maximum.accumulate(spans.end_ns[order])
+    return order[np.diff(reach, prepend=-1) > 0]
+
+
+def _packed(lane: _Lane, most: int, names: dict[tuple[str, str], int]) -> dict[str, Any]:
+    """Over `most` records, those that start in one slice of time are drawn as one, under the longest's name."""
+    order = np.argsort(lane.start_ns, kind="stable")
+    code, start, duration = lane.code[order], lane.start_ns[order], np.maximum(lane.duration_ns[order], 0)
+    counts = np.ones(len(code), np.int64)
+    if len(code) > most:
+        slices = (start - start[0]) // ((start[-1] - start[0]) // most + 1)
+        first = np.flatnonzero(np.diff(slices, prepend=-1))
+        counts = np.diff(first, append=len(code))
+        longest = np.flatnonzero(duration == np.repeat(np.maximum.reduceat(duration, first), counts))
+        code, start, duration = (
+            code[longest[np.searchsorted(longest, first)]],
+            start[first],
+            np.add.reduceat(duration, first),
+        )
+    numbers = {each: names.setdefault(lane.names[each], len(names)) for each in np.unique(code).tolist()}
+    return {
+        "label": lane.label,
+        "name": [numbers[each] for each in code.tolist()],
+        "gap": np.diff(start, prepend=0).tolist(),
+        "duration": duration.tolist(),
+        "count": counts.tolist(),
+    }

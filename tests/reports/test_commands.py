@@ -1,0 +1,101 @@
+"""`rocprof-gate report` and `history`."""
+
+import csv
+import io
+import json
+
+import pytest
+
+import pytest_rocprof as rp
+from pytest_rocprof.cli import main
+
+from . import builders as make
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_stored_run_is_reported_in_each_format_asked_for(tmp_path):
+    rp.save(make.run(), "run.json")
+    assert main(["report", "run.json"]) == 0
+    assert main(["report", "run.json", "-o", "a.md", "-o", "b.json"]) == 0
+    for name in ("rocprof-report.html", "a.md", "b.json"):
+        assert "t.py::a" in (tmp_path / name).read_text()
+
+
+def test_a_trace_gets_hot_spots_groups_busy_time_and_a_timeline(tmp_path):
+    make.write_trace(tmp_path / "1_kernel_trace.csv", ["Cijk_gemm", "softmax"] * 5)
+    assert main(["report", "1_kernel_trace.csv", "-o", "a.html", "-o", "a.md"]) == 0
+    page = (tmp_path / "a.html").read_text()
+    for part in ("Hot spots", "Cijk_gemm", "Groups", "reductions", "Busy time", "52.6%", "<canvas"):
+        assert part in page
+    assert "softmax" in (tmp_path / "a.md").read_text()
+
+
+def test_every_real_trace_gets_a_page_with_no_secret_in_it(corpus, tmp_path):
+    manifest = json.loads((corpus / "manifest.json").read_text())
+    for case in manifest["cases"] if isinstance(manifest, dict) else manifest:
+        if case["expect"]["dispatches"] != 0 and (case["expect"]["dispatches"] or 0) < 2000:
+            assert main(["report", str(corpus / case["path"])]) == 0, case["path"]
+            page = (tmp_path / "rocprof-report.html").read_text()
+            assert "planted-secret-value" not in page + json.dumps(make.page_data(page))
+            assert page.count('class="toggle"') > 0, case["path"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["report", "absent.json"], "absent.json"),
+        (["report", "run.json", "-o", "a.doc"], "End it in .html"),
+        (["report", "run.json", "-o", "run.json"], "overwrite"),
+        (["report", "trace.txt", "-o", "trace.txt"], "overwrite"),
+        (["report", "run.json", "trace.txt"], "both stored runs and traces"),
+        (["history", "run.json"], "at least two commits"),
+        (["history", "run.json", "-o", "a.md"], "must end in .html"),
+        (["history", "run.json", "--threshold", "3"], '"3%"'),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(tmp_path, capsys, arguments, cause):
+    rp.save(make.run(), "run.json")
+    make.write_trace(tmp_path / "trace.txt", ["k"])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(arguments) == 2
+    assert cause in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def save_history(folder, test="t", commit=lambda n: f"{n:02}" * 20):
+    folder.mkdir()
+    for n in range(12):
+        entry = make.entry({"gemm": 12_000 if n >= 9 else 10_000}, seed=n)
+        rp.save(make.run({test: entry}, commit=commit(n)), folder / f"{n}.json")
+
+
+def test_history_names_the_commit_and_writes_its_plots(tmp_path, capsys):
+    save_history(tmp_path / "runs")
+    assert main(["history", "runs"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].startswith("t: gemm shifted +")
+    assert "at 09090909, after 08080808" in lines[1]
+    assert lines[2] == "1 of 1 test moved over 12 commits"
+    assert "at 09090909" in (tmp_path / "rocprof-history.html").read_text()
+    assert main(["history", "runs", "--threshold=25%"]) == 0
+    assert "No level moved" in capsys.readouterr().out
+
+
+def test_history_of_uncommitted_edits_counts_runs(tmp_path, capsys):
+    save_history(tmp_path / "runs", commit=lambda n: "a" * 40)
+    assert main(["history", "runs"]) == 0
+    assert "at run 10, after run 9" in capsys.readouterr().out
+
+
+def test_history_as_data_keeps_a_name_from_being_a_formula(tmp_path, capsys):
+    save_history(tmp_path / "runs", test="=1+1")
+    assert main(["history", "runs", "--format=json"]) == 0
+    (mark,) = json.loads(capsys.readouterr().out)
+    assert (mark["test"], mark["kernel"], mark["kind"], mark["to"]) == ("=1+1", "gemm", "shift", "09" * 20)
+    assert mark["change"] == pytest.approx(0.2, abs=0.01)
+    assert main(["history", "runs", "--format=csv"]) == 0
+    assert [row["test"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))] == ["'=1+1"]
