@@ -22,7 +22,7 @@ def weigh_together(
     old: Entry, new: Entry, findings: Sequence[Finding], settings: Settings, copies_known: bool
 ) -> tuple[list[Series], list[Breach]]:
     """The series, in the same order, and what else keeps the test from being cleared."""
-    if old.processes == new.processes:
+    if _same_processes(old, new):
         return [_identical(finding.series) for finding in findings], []
     total = findings[0]
     if len(old.processes) == len(new.processes) == 1 < settings.min_processes and not total.doubt:
@@ -48,6 +48,10 @@ def weigh_together(
     if any(series.verdict is Verdict.REGRESSED for series in weighed):
         return weighed, [breach for breach in breaches if breach.verdict is Verdict.REGRESSED]
     return weighed, breaches + _doubts(doubtful)
+
+
+def _same_processes(old: Entry, new: Entry) -> bool:
+    return all(each in old.processes for each in new.processes) and all(each in new.processes for each in old.processes)
 
 
 def _identical(series: Series) -> Series:

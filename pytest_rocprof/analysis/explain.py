@@ -49,7 +49,7 @@ def assumption(total: Finding) -> Iterator[str]:
     if total.assumed_margin is not None:
         yield (
             "With one process a side, the noise between runs is unknown. It was assumed to be "
-            f"{percent(total.series.noise or 0)}, so the total fails only beyond a margin of "
+            f"{percent(total.series.noise or 0)}, so the total fails only beyond a margin of about "
             f"{percent(total.assumed_margin)}, and each kernel beyond a like margin of its own. "
             "Several processes a side would measure the noise."
         )

@@ -118,11 +118,14 @@ def _read(
     at_risk = evidence.worst_size > over
     share = shares(at_risk, test, np.array([pair.kind == "total" for pair in subjects]))
     bar = FALSE_ALARMS[statistic] * share
-    slower = discover(evidence.chance_slower, at_risk, bar)
-    slower &= looks_slower & (evidence.least > EVERY_PROCESS * evidence.size)
+    significant = discover(evidence.chance_slower, at_risk, bar)
+    slower = significant & looks_slower & (evidence.least > EVERY_PROCESS * evidence.size)
     lucky = could_be_luck(evidence, slower, at_risk & flips(evidence, bar), test, np.take(new.sizes, chosen))
-    faster = discover(evidence.chance_faster, at_risk, SIGNIFICANT * share) & (evidence.size < -over)
-    needed = np.maximum(over, drift + critical(evidence.freedom, bar) * evidence.error)
+    faster = (
+        discover(evidence.chance_faster, at_risk, SIGNIFICANT * share) & (evidence.size < -over) & (evidence.high < 0)
+    )
+    bar_now = np.minimum(bar * max(significant.sum(), 1), FALSE_ALARMS[statistic])
+    needed = np.maximum(over, drift + critical(evidence.freedom, bar_now) * evidence.error)
     ends = [evidence.size, evidence.low, evidence.high]
     logs = np.minimum([*ends, over, evidence.noise, needed, needed + POWER * evidence.error], 100)
     wanted = np.flatnonzero(looks_slower | (statistic == "p50"))

@@ -1,0 +1,157 @@
+"""Whole runs: which tests are compared, and when a comparison cannot pass."""
+
+from dataclasses import replace
+
+import pytest
+
+import pytest_rocprof as rp
+from pytest_rocprof.analysis.compare import compare_runs
+from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.looks import looks
+from pytest_rocprof.analysis.matching import match_entries
+from pytest_rocprof.analysis.replay import replay
+from pytest_rocprof.errors import MismatchError
+from pytest_rocprof.model.run import Entry
+
+from .builders import US, entry, run
+
+OLD, SAME, SLOW = entry({"k": 100 * US}), entry({"k": 100 * US}, seed=1), entry({"k": 150 * US})
+
+
+def compare(old, new, settings=None, **fields):
+    return compare_runs(run(old), run(new, **fields), settings or Settings())
+
+
+def outcomes(comparison):
+    return {test_id: result.verdict.value for test_id, result in comparison.tests.items()}
+
+
+def test_every_verdict_comes_worst_first():
+    old = dict.fromkeys(["same", "slow", "slower", "gone", "broken"], OLD) | {"fast": SLOW}
+    new = {"same": SAME, "slow": SLOW, "slower": entry({"k": 300 * US}), "added": SAME, "fast": SAME}
+    comparison = compare(old, new | {"broken": Entry(error="It crashed.")})
+    assert list(outcomes(comparison).items()) == [
+        ("broken", "error"),
+        ("slower", "regressed"),
+        ("slow", "regressed"),
+        ("gone", "missing"),
+        ("added", "new"),
+        ("fast", "improved"),
+        ("same", "unchanged"),
+    ]
+    assert (comparison.outcome, comparison.tests["broken"].reasons) == ("error", ("It crashed.",))
+
+
+@pytest.mark.parametrize("broken", [Entry(), replace(SAME, error="The third process hung.")])
+def test_an_entry_with_an_error_or_no_times_is_an_error_and_its_regions_are_not_missing(broken):
+    comparison = compare({"t::fwd": OLD, "t::bwd": OLD}, {"t": broken})
+    assert (outcomes(comparison), comparison.errors) == ({"t": "error"}, ())
+
+
+def test_strict_fails_new_and_missing_tests():
+    for old, new in [({"a": OLD, "b": OLD}, {"a": SAME}), ({"a": OLD}, {"a": SAME, "b": SAME})]:
+        assert compare(old, new).outcome == "passed"
+        assert compare(old, new, Settings(strict=True)).outcome == "failed"
+
+
+def test_only_a_complete_run_has_missing_tests_and_skipped_ones_are_not():
+    old = {"a": OLD, "b::step": OLD, "bb": OLD}
+    assert outcomes(compare(old, {"a": SAME}, complete=False)) == {"a": "unchanged"}
+    assert outcomes(compare(old, {"a": SAME}, ungated={"b": "skipped"})) == {"bb": "missing", "a": "unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fields", "says"),
+    [
+        ({"a": OLD}, {"b": SAME}, {}, "rootdir"),
+        ({"a": OLD}, {"b": SAME}, {"complete": False}, "rootdir"),
+        ({}, {"b": SAME}, {}, "baseline holds no timed test"),
+        ({"b": Entry()}, {"b": SAME}, {}, "baseline holds no timed test"),
+        ({"a": OLD}, {}, {}, "no test marked"),
+        ({"a": OLD}, {}, {"complete": False, "ungated": {"a": "skipped: no GPU"}}, "skipped: no GPU"),
+    ],
+)
+def test_comparing_nothing_is_an_error(old, new, fields, says):
+    comparison = compare(old, new, **fields)
+    assert comparison.outcome == "error"
+    assert says in comparison.errors[0]
+
+
+def test_a_filter_that_selects_no_marked_test_is_a_note():
+    comparison = compare({"a": OLD}, {}, complete=False)
+    assert (comparison.outcome, len(comparison.notes)) == ("passed", 1)
+
+
+def test_absent_shards_are_an_error_unless_one_is_judged_alone():
+    old, shard = {"a": OLD, "b": OLD}, {"shards": frozenset({2}), "shard_count": 3}
+    comparison = compare(old, {"a": SAME}, **shard)
+    assert comparison.errors[0].startswith("Shards 1, 3 of 3 are absent")
+    assert outcomes(comparison) == {"a": "unchanged"}
+    alone = compare(old, {"c": SAME}, Settings(one_shard=True), **shard)
+    assert (alone.outcome, outcomes(alone)) == ("passed", {"c": "new"})
+    whole = compare(old, {"a": SAME}, shards=frozenset({1, 2, 3}), shard_count=3)
+    assert (whole.errors, outcomes(whole)["b"]) == ((), "missing")
+
+
+def test_another_backend_is_refused():
+    with pytest.raises(MismatchError):
+        compare({"a": OLD}, {"a": SAME}, backend="host")
+
+
+def test_positional_ids_follow_their_parameter_values():
+    old = {"t[shape0]": replace(OLD, inputs="small"), "t[shape1]": replace(SLOW, inputs="large")}
+    new = {
+        "t[shape0]": replace(SLOW, inputs="inserted"),
+        "t[shape1]": replace(SAME, inputs="small"),
+        "t[shape2]": replace(SLOW, inputs="large"),
+    }
+    comparison = compare(old, new)
+    assert outcomes(comparison) == {"t[shape0]": "new", "t[shape1]": "unchanged", "t[shape2]": "unchanged"}
+    assert comparison.tests["t[shape2]"].baseline_id == "t[shape1]"
+    assert "other parameter values" in comparison.tests["t[shape0]"].notes[0]
+
+
+def test_parameter_values_that_were_dropped_are_noted_where_their_id_lives_on():
+    old = {"t[shape0]": replace(OLD, inputs="small"), "t[shape1]": replace(SLOW, inputs="large")}
+    comparison = compare(old, {"t[shape0]": replace(SLOW, inputs="large")})
+    assert outcomes(comparison) == {"t[shape0]": "unchanged"}
+    assert "t[shape0] are no longer tested" in comparison.notes[0]
+
+
+def test_an_id_decides_where_only_one_side_has_a_digest_and_duplicates_match_one_to_one():
+    digest = Entry(inputs="x")
+    assert match_entries(run({"a": Entry()}), run({"a": digest})) == {"a": "a"}
+    assert match_entries(run({"a": digest}), run({"b": digest, "c": digest})) == {"b": "a"}
+
+
+@pytest.mark.parametrize(("processes", "expected"), [(1, (1, 3)), (2, (1, 2)), (3, (1, 3)), (5, (1, 3, 5))])
+def test_looks(processes, expected):
+    assert looks(processes) == expected
+
+
+def test_only_undecided_tests_are_measured_again():
+    comparisons = list(replay(run({"a": OLD, "b": OLD}), run({"a": SAME, "b": SLOW}), Settings(), 5))
+    assert [outcomes(each)["b"] for each in comparisons] == ["inconclusive", "regressed", "regressed"]
+    assert [len(comparisons[-1].tests[name].total.after.processes) for name in "ab"] == [1, 5]
+    assert len(list(replay(run({"a": OLD}), run({"a": SAME}), Settings(), 5))) == 1
+
+
+def test_the_mi250_stencil_regression_is_blamed_on_its_kernel_and_its_registers(corpus):
+    runs = corpus / "rocprof-v1-csv" / "mi250-stencil-7-repeats"
+    comparison = rp.compare(rp.load(runs / "run1"), rp.load(runs / "run2"))
+    (result,) = comparison.tests.values()
+    (blamed,) = [series for series in (result.total, *result.kernels) if series.verdict == "regressed"]
+    assert (comparison.outcome, blamed.name) == ("failed", "compute_fd_x_kernel")
+    assert blamed.causes[0] == "VGPRs rose from 4 to 16"
+
+
+@pytest.mark.parametrize(
+    "repeats",
+    [
+        ("rocprof-v1-csv/mi250-stencil-7-repeats/run3", "rocprof-v1-csv/mi250-stencil-7-repeats/run4"),
+        ("rocpd/mi300x-gemm-two-runs/run1", "rocpd/mi300x-gemm-two-runs/run2"),
+    ],
+)
+def test_real_repeats_pass_either_way(corpus, repeats):
+    first, second = (rp.load(corpus / path) for path in repeats)
+    assert rp.compare(first, second).outcome == rp.compare(second, first).outcome == "passed"

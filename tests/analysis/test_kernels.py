@@ -1,0 +1,143 @@
+"""Kernels that appear, vanish, change shape or are launched more often, and copies."""
+
+from pytest_rocprof.analysis.compare import compare_runs
+from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.model.kernel import Kernel
+from pytest_rocprof.model.run import Run
+
+from .builders import US, entry, held_to, joined, judge, verdicts
+
+STEP = {"gemm": 1000 * US, "relu": 10 * US}
+
+
+def shaped(name, size):
+    return Kernel(name, (size, 1, 1), (64, 1, 1))
+
+
+def test_one_small_kernel_fails_a_test_whose_total_is_within_the_threshold():
+    result = judge(STEP, {**STEP, "relu": 15 * US})
+    assert result.verdict == "regressed"
+    assert verdicts(result) == {"total": "unchanged", "relu": "regressed", "gemm": "unchanged"}
+    assert result.kernels[0].name == "relu"
+
+
+def test_a_rename_neither_fakes_nor_hides_a_regression():
+    same = judge({"old": 100 * US}, {"new": 100 * US})
+    assert same.verdict == "unchanged"
+    assert verdicts(same) == {"total": "unchanged", "old": "missing", "new": "new"}
+    slower = judge({"old": 100 * US}, {"new": 110 * US})
+    assert slower.verdict == "regressed"
+    assert slower.causes == ("Replaced old (100.0 us a round) with new (110.0 us a round)",)
+
+
+def test_a_rename_hides_nothing_in_two_whole_traces():
+    old, new = (entry({name: [ns] * 100}, levels=(1,), rounds=1) for name, ns in [("old", 100 * US), ("new", 120 * US)])
+    assert judge(old, new).verdict == "regressed"
+
+
+def test_a_rename_does_not_pay_for_another_kernels_regression():
+    assert judge(STEP, {"gemm_v2": 990 * US, "relu": 15 * US}).verdict == "regressed"
+
+
+def test_a_fusion_into_a_kernel_that_keeps_its_name_is_judged_by_the_total():
+    old = {"gemm": 100 * US, "relu": 30 * US}
+    assert judge(old, {"gemm": 130 * US}).verdict == "unchanged"
+    assert judge(old, {"gemm": 110 * US}).verdict == "improved"
+    assert verdicts(judge(old, {"gemm": 150 * US})) == {"total": "regressed", "gemm": "regressed", "relu": "missing"}
+    assert "fusion" in judge(old, {"gemm": 130 * US}).kernels[0].notes[0]
+
+
+def test_a_kernel_with_its_own_threshold_is_held_to_it_even_in_a_fusion():
+    new = held_to(entry({"gemm": 110 * US}), kernel_thresholds=(("gemm", 0.05),))
+    assert judge({"gemm": 100 * US, "relu": 30 * US}, new).verdict == "regressed"
+
+
+def test_work_that_is_split_or_joined_is_unchanged():
+    whole, halves = {shaped("k", 2048): 100 * US}, {shaped("k", 1024): [50 * US] * 2}
+    assert judge(whole, halves).verdict == "unchanged"
+    assert judge(halves, whole).verdict == "unchanged"
+
+
+def test_a_changed_shape_is_matched_by_name():
+    old = {"big": 1000 * US, shaped("k", 64): 5 * US, shaped("k", 1024): 20 * US}
+    result = judge(old, {"big": 1000 * US, shaped("k", 64): 5 * US, shaped("k", 2048): 25 * US})
+    assert [(s.verdict, s.after.kernel.grid[:1]) for s in result.kernels] == [
+        ("regressed", (2048,)),
+        ("unchanged", ()),
+        ("unchanged", (64,)),
+    ]
+    assert result.kernels[0].causes == ("The grid changed from 1024x1x1 to 2048x1x1",)
+
+
+def test_shapes_that_differ_from_process_to_process_are_one_series():
+    def dynamic(ns, sizes):
+        return joined(*(entry({"big": 1000 * US, shaped("k", n): ns}, levels=(1,), seed=n) for n in sizes))
+
+    result = judge(dynamic(10 * US, range(1, 6)), dynamic(12 * US, range(4, 9)))
+    assert [(s.name, s.verdict, len(s.after.processes)) for s in result.kernels] == [
+        ("k", "regressed", 5),
+        ("big", "unchanged", 5),
+    ]
+
+
+def test_a_kernel_that_an_autotuner_seldom_chose_leaves_the_verdict_to_the_total():
+    def tuned(rare_ns, seed):
+        usual = entry({"big": 1000 * US, "tile_a": 10 * US}, levels=(1,) * 4, seed=seed)
+        return joined(usual, entry({"big": 1000 * US, "tile_b": rare_ns}, levels=(1,), seed=seed))
+
+    result = judge(tuned(10 * US, 0), tuned(13 * US, 1))
+    assert (result.verdict, verdicts(result)["tile_b"]) == ("unchanged", "inconclusive")
+
+
+def test_more_launches_of_a_kernel_regress():
+    result = judge(STEP, {**STEP, "relu": [10 * US] * 2})
+    assert (result.verdict, result.total.verdict) == ("regressed", "unchanged")
+    relu = result.kernels[0]
+    assert (relu.statistic, round(relu.change, 6)) == ("launches", 1)
+    assert relu.causes == ("Launches per round rose from 1 to 2",)
+
+
+def test_a_kernel_that_appears_or_vanishes_is_reported_and_judged_by_the_total():
+    small, large = (judge(STEP, entry({**STEP, "cast": ns}, noise=0)) for ns in (5 * US, 100 * US))
+    assert (small.verdict, large.verdict) == ("unchanged", "regressed")
+    assert large.causes == ("Now also launches cast (100.0 us a round)", "Kernel launches per round rose from 2 to 3")
+    assert judge(STEP, {"gemm": 1000 * US}).causes[0] == "No longer launches relu (10.00 us a round)"
+
+
+def test_a_noisy_kernel_holds_its_test_back_only_if_it_could_matter():
+    def step(noisy_ns, seed):
+        levels = enumerate((0.96, 0.98, 1, 1.02, 1.04), seed)
+        return joined(*(entry({"gemm": 100 * US, "noisy": noisy_ns * x}, levels=(1,), seed=i) for i, x in levels))
+
+    minor = judge(step(10 * US, 0), step(10 * US, 10))
+    assert (minor.verdict, verdicts(minor)["noisy"]) == ("unchanged", "inconclusive")
+    assert minor.notes == ("1 kernel could not be judged alone. The total includes that time.",)
+    assert judge(step(10 * US, 0), step(10.5 * US, 10)).verdict == "inconclusive"
+    named = held_to(step(10 * US, 10), kernel_thresholds=(("noisy", 0.03),))
+    assert judge(step(10 * US, 0), named).verdict == "inconclusive"
+    major = judge(step(100 * US, 0), step(100 * US, 10))
+    assert (major.verdict, major.total.verdict) == ("inconclusive", "unchanged")
+
+
+def test_copies_are_gated_as_kernels_are():
+    old = entry(STEP, copies={"host to device": 50 * US})
+    assert judge(old, entry(STEP, copies={"host to device": 50 * US}, seed=1)).verdict == "unchanged"
+    slower = judge(old, entry(STEP, copies={"host to device": 60 * US}, seed=1))
+    assert (slower.verdict, slower.copies[0].verdict) == ("regressed", "regressed")
+    more = judge(old, entry(STEP, copies={"host to device": [50 * US] * 2}, seed=1))
+    assert (more.verdict, more.causes) == ("regressed", ("host to device copies per round rose from 1 to 2",))
+
+
+def test_a_copy_in_a_new_direction_is_held_to_the_totals_threshold():
+    assert judge(STEP, entry(STEP, copies={"device to host": 5 * US})).verdict == "unchanged"
+    costly = judge(STEP, entry(STEP, copies={"device to host": 200 * US}))
+    assert costly.verdict == "regressed"
+    assert "new device to host copies" in costly.reasons[0]
+    once = entry(STEP, copies={"device to host": 200 * US}, levels=(1,))
+    assert judge(STEP, once, min_processes=2).verdict == "inconclusive"
+
+
+def test_a_trace_that_recorded_no_copies_does_not_make_them_a_regression():
+    new = entry(STEP, copies={"device to host": 200 * US}, seed=1)
+    result = compare_runs(Run({"t": entry(STEP)}), Run({"t": new}), Settings()).tests["t"]
+    assert (result.verdict, result.copies[0].verdict) == ("unchanged", "new")
