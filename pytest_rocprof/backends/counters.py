@@ -44,21 +44,23 @@ def plan_counters(names: Sequence[str], device: Device) -> CounterPlan:
 
 
 def screen_counters(
-    requested: Iterable[str], means: Mapping[Kernel, Mapping[str, Counter]], device: Device | None = None
+    requested: Iterable[str], means: Mapping[Kernel, Mapping[str, Counter]], device: Device
 ) -> tuple[Means, list[str]]:
     """Keep the values that are fit to store, and say what is wrong with the rest.
 
-    `requested` holds the names in the passes, and those that the user gave. `means` is one test's, from all passes.
+    `requested` holds the names and presets that the user gave. `means` is one test's, from all of its passes.
     """
-    names = [name for name in dict.fromkeys(map(spelled, requested)) if name not in PRESETS]
+    family = family_of(device.architecture) or _UNKNOWN_FAMILY
+    groups = (_translate(name, family) if name in PRESETS else [name] for name in map(spelled, requested))
+    names = list(dict.fromkeys(name for group in groups for name in group))
     came_back = dict.fromkeys(name for counters in means.values() for name in counters)
     dead = [name for name in came_back if _dead(name, means, device)]
     good = {kernel: _usable(counters, dead, names) for kernel, counters in means.items()}
     answered = {name for counters in means.values() for name in _usable(counters, (), names)}
     warnings = [_missing(name) for name in names if name not in answered and not _unanswerable(name, came_back)]
     if dead:
-        cause = POWER_STATE if _on_radeon(dead, device) else "Another profiler may be holding the GPU's counters."
-        warnings.append(f"{', '.join(dead)} read zero for every kernel, and so is not stored. {cause}")
+        cause = POWER_STATE if _needs_stable_power(device) else "Another profiler may be holding the GPU's counters."
+        warnings.append(f"{', '.join(dead)} read zero for every kernel, which is not stored. {cause}")
     return {kernel: counters for kernel, counters in good.items() if counters}, warnings
 
 
@@ -98,15 +100,11 @@ def _needs_stable_power(device: Device) -> bool:
     return not any(level.startswith("profile_") for level in levels)
 
 
-def _on_radeon(names: Iterable[str], device: Device | None) -> bool:
-    return _needs_stable_power(device) if device else any(name.startswith("GL2C") for name in names)
-
-
-def _dead(name: str, means: Mapping[Kernel, Mapping[str, Counter]], device: Device | None) -> bool:
+def _dead(name: str, means: Mapping[Kernel, Mapping[str, Counter]], device: Device) -> bool:
     """A zero can be true, as for bank conflicts. It is not where it cannot be, or where the GPU may not be counting."""
     if any(counters[name].mean for counters in means.values() if name in counters):
         return False
-    return bool(NEVER_ZERO.fullmatch(name)) or _on_radeon([name], device)
+    return bool(NEVER_ZERO.fullmatch(name)) or _needs_stable_power(device)
 
 
 def _usable(counters: Mapping[str, Counter], dead: Sequence[str], requested: Sequence[str]) -> dict[str, Counter]:

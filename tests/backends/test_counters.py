@@ -80,8 +80,10 @@ def test_bad_requests(name, message):
 
 
 def test_a_missing_counter_is_reported():
-    good, [warning] = screen_counters(["occupancy", "SQ_WAVES", "VALUUtilisation"], means(SQ_WAVES=4), MI300X)
-    assert good == means(SQ_WAVES=4)
+    values = means(SQ_WAVES=4, GPU_UTIL=90)
+    good, [of_preset, warning] = screen_counters(["occupancy", "VALUUtilisation"], values, MI300X)
+    assert good == values
+    assert "OccupancyPercent did not come back" in of_preset
     assert "VALUUtilisation did not come back" in warning
     assert "Did you mean VALUUtilization?" in warning
 
