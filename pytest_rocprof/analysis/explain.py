@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from ..model.units import format_change, plural
 from .comparison import Series, Verdict
-from .rule import TAIL_SAMPLES, Doubt, Finding
+from .readings import TAIL_SAMPLES
+from .rule import Doubt, Finding
 from .wording import percent, subject
 
 _STATISTICS = {"p50": "", "p95": " at P95", "p99": " at P99", "launches": " in launches"}
@@ -74,4 +75,4 @@ def unjudged_tails(series: Sequence[Series]) -> Iterator[str]:
         if min(counts, default=needed) < needed
     ]
     if short:
-        yield f"To be judged, {' and '.join(short)} samples in each process; the fewest here is {min(counts)}."
+        yield f"{' and '.join(short)} samples in each process to be judged; the fewest here is {min(counts)}."

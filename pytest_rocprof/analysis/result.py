@@ -28,13 +28,10 @@ def judge_test(
     """`findings` starts with the total. `copies_known` says that the baseline would hold copies, had there been any."""
     series, breaches = weigh_together(old, new, findings, settings, copies_known)
     result = _result(test_id, old, new, series, _overall(series), breaches, settings)
-    notes = [*result.notes, *explain.assumption(findings[0])]
-    if result.verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
-        notes += explain.left_to_the_total(series)
     return replace(
         result,
         causes=diagnosis.entry_causes(old, new, series),
-        notes=tuple(notes),
+        notes=(*result.notes, *explain.assumption(findings[0])),
         environment=environment.differences(old, new),
     )
 
@@ -65,12 +62,14 @@ def _result(
 ) -> Result:
     breaches = [*broken_budgets(new, settings), *broken_counter_limits(old, new), *breaches]
     breaches.sort(key=lambda breach: RANK[breach.verdict])
-    total = replace(series[0], notes=(*series[0].notes, *explain.unjudged_tails(series)))
+    verdict = min([verdict, *(breach.verdict for breach in breaches)], key=RANK.__getitem__)
+    gaps = explain.left_to_the_total(series) if verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) else ()
+    total = replace(series[0], notes=(*series[0].notes, *gaps, *explain.unjudged_tails(series)))
     others = sorted(map(_diagnosed, series[1:]), key=_worst_first)
     copies = tuple(each for each in others if each.kind == "copy")
     return Result(
         id=test_id,
-        verdict=min([verdict, *(breach.verdict for breach in breaches)], key=RANK.__getitem__),
+        verdict=verdict,
         total=total,
         kernels=tuple(each for each in others if each.kind == "kernel"),
         copies=copies,

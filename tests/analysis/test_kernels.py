@@ -111,7 +111,7 @@ def test_a_noisy_kernel_holds_its_test_back_only_if_it_could_matter():
 
     minor = judge(step(10 * US, 0), step(10 * US, 10))
     assert (minor.verdict, verdicts(minor)["noisy"]) == ("unchanged", "inconclusive")
-    assert minor.notes == ("1 kernel could not be judged alone. The total includes that time.",)
+    assert minor.total.notes[0] == "1 kernel could not be judged alone. The total includes that time."
     assert judge(step(10 * US, 0), step(10.5 * US, 10)).verdict == "inconclusive"
     named = held_to(step(10 * US, 10), kernel_thresholds=(("noisy", 0.03),))
     assert judge(step(10 * US, 0), named).verdict == "inconclusive"

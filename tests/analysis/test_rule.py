@@ -135,6 +135,8 @@ def test_a_slower_tail_with_the_same_median_regresses(every, rounds, statistic):
     result = judge(entry(GEMM, rounds=rounds), entry(GEMM, rounds=rounds, slow=(every, 1.5), seed=1))
     assert result.verdict == "regressed"
     assert (result.kernels[0].statistic, round(result.kernels[0].change, 1)) == (statistic, 0.5)
+    assert result.kernels[0].threshold == 0.1
+    assert result.kernels[0].notes[0].startswith("The median")
 
 
 def test_a_slower_tail_is_not_cleared_at_the_first_look():
