@@ -84,6 +84,8 @@ class Summary:
             for row in self.kernels
         ]
         others = {name: [asdict(row) for row in getattr(self, name)] for name in ("groups", "gpus", "copies")}
+        for gpu in others["gpus"]:
+            del gpu["source"]
         return {**vars(self), "kernels": kernels, **others, "warnings": list(self.warnings)}
 
 

@@ -11,6 +11,7 @@ from ..errors import InputError, UsageError
 from ..model.jobs import lifetime
 from ..model.trace import Trace
 from ..readers import require_kernels
+from ..readers.rocprofv3_csv import FILE_NAME
 from ..readers.runs import runs_from_traces
 from ..reports.chrome_trace import write_chrome_trace
 from ..reports.text import log_safe
@@ -53,8 +54,10 @@ def run(args: argparse.Namespace) -> int:
 def _protect(output: Path, form: str, inputs: Sequence[Path]) -> None:
     if output.is_dir():
         raise UsageError(f"{output} is a folder. Name the file to write.")
-    if output.exists() and any(map(output.samefile, inputs)):
-        raise UsageError(f"{output} is one of the inputs. Write to another file.")
+    if not output.exists():
+        return
+    if any(map(output.samefile, inputs)) or FILE_NAME.fullmatch(output.name):
+        raise UsageError(f"{output} is one of the inputs, or a profiler's own file. Write to another file.")
     if form != "run" and output.is_file() and find_runs(output):
         raise UsageError(f"{output} is a stored run, perhaps a baseline. Write to another file.")
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import InputError, UsageError
 from ..model.trace import Trace
 from ..model.units import parse_duration_ns
@@ -99,7 +101,7 @@ def check_selection(traces: Sequence[Trace], selection: Selection) -> None:
             raise UsageError(f"no range in the trace matches {selection.range_name!r}. {known}")
     if selection.device is not None:
         columns = [table.device for trace in traces for table in (trace.dispatches, trace.copies)]
-        devices = sorted({device for column in columns if column is not None for device in set(column.tolist())})
+        devices = sorted({device for column in columns if column is not None for device in np.unique(column).tolist()})
         if selection.device not in devices:
             raise UsageError(f"the trace has no GPU {selection.device}. It has {_some(devices) or 'no GPU numbers'}.")
 

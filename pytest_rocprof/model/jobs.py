@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import math
+import os
 from collections.abc import Sequence
+
+import numpy as np
 
 from .trace import Trace, Window
 
@@ -24,12 +26,25 @@ def origin_ns(trace: Trace) -> int:
     return life.start_ns if life else 0
 
 
+def devices_of(trace: Trace) -> set[int]:
+    """The numbers of the devices that ran kernels."""
+    return set() if trace.dispatches.device is None else set(np.unique(trace.dispatches.device).tolist())
+
+
 def job_numbers(traces: Sequence[Trace]) -> list[int]:
-    """A number for each trace, shared by those whose lifetimes overlap. A counter pass is always on its own."""
+    """A number for each trace, shared by those whose lifetimes overlap. A counter pass is always on its own.
+
+    Clocks count from boot, so runs on two machines can overlap by chance. Those that used the same GPU numbers and
+    lie in different folders are taken for such runs.
+    """
     numbers = list(range(len(traces)))
     lives = [(life, n) for n, trace in enumerate(traces) if not trace.serialised and (life := lifetime(trace))]
-    job, reach = 0, -math.inf
+    reach: dict[int, int] = {}
+    folders: dict[tuple[int, int], str] = {}
     for life, position in sorted(lives):
-        job = job if life.start_ns < reach else position
-        numbers[position], reach = job, max(reach, life.end_ns)
+        folder, devices = os.path.dirname(traces[position].source), devices_of(traces[position])
+        running = (job for job, end_ns in reach.items() if life.start_ns < end_ns)
+        job = next((j for j in running if all(folders.get((j, d), folder) == folder for d in devices)), position)
+        numbers[position], reach[job] = job, max(reach.get(job, life.end_ns), life.end_ns)
+        folders.update({(job, device): folder for device in devices})
     return numbers

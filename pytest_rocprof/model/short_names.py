@@ -82,7 +82,7 @@ def _shared_words(family: Sequence[_Parts]) -> set[str]:
 def _plain(name: str, width: int) -> str:
     """The name with no signature, and if need be no namespaces; empty if that is still too long."""
     bare = without_signature(name)
-    forms = bare, _NAMESPACE.sub("", bare).replace("> >", ">>")
+    forms = bare.replace("(anonymous namespace)::", ""), _NAMESPACE.sub("", bare).replace("> >", ">>")
     return next((form for form in forms if len(form) <= width), "")
 
 

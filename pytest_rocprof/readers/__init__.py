@@ -103,7 +103,9 @@ def _read(source: Source) -> list[Trace]:
         if not source.head.strip():
             raise source.cut_short("it is empty, and so holds no kernels")
         known = "; ".join(reader.name for reader in readers)
-        raise source.error(f"not a trace of a known format, or one cut short within its header. Known: {known}.")
+        raise source.error(
+            f"not a trace of a known format, or one that lacks a column or was cut short in its header. Known: {known}."
+        )
     try:
         traces = reader.read(source)
     except _WRONG_LAYOUT as error:
@@ -121,7 +123,7 @@ def _finish(trace: Trace, source: Source) -> None:
     """What holds for every format, a third party's too."""
     table = trace.dispatches
     trace.source = str(source.path)
-    table.kernels = [kernel._replace(name=canonical(kernel.name)) for kernel in table.kernels]
+    table.kernels = [kernel._replace(name=canonical(kernel.name) or "unnamed") for kernel in table.kernels]
     trace.totals = [total._replace(name=canonical(total.name)) for total in trace.totals]
     flag(trace)
     if table.queued_ns is None and table.start_ns is not None:

@@ -16,4 +16,4 @@ from .stats_csv import StatsCsv
 
 @hookimpl
 def rocprof_readers() -> list[Reader]:
-    return [Sqlite(), Rocprofv3Json(), ChromeJson(), Rocprofv3Csv(), LegacyCsv(), StatsCsv(), Lttng(), Perfetto()]
+    return [Sqlite(), Rocprofv3Json(), ChromeJson(), LegacyCsv(), Rocprofv3Csv(), StatsCsv(), Lttng(), Perfetto()]

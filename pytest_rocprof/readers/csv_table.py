@@ -20,6 +20,8 @@ LARGE_BYTES = 2**21
 #: How many lines one quoted text, such as a range's message, may span.
 _MAX_TEXT_LINES = 50
 
+_NUMBER = re.compile(r"\s*-?(\d|\.\d|nan\b|inf\b)(?!x)", re.IGNORECASE)
+
 _Row = tuple[int, list[str]]
 
 
@@ -32,6 +34,12 @@ def read_csv(source: Source, header: Header, columns: Mapping[str, int]) -> Tabl
     table = (_read_with_arrow(source, header, columns) if large else None) or _read_lines(source, header, columns)
     refuse_rounded(source, table)
     return table
+
+
+def text_columns(source: Source, header: Header) -> set[int]:
+    """The positions that hold text and no number in the first rows, as a column of remarks does."""
+    columns = zip(*(row for _, row in islice(_rows(source, header), 20)), strict=True)
+    return {n for n, cells in enumerate(columns) if any(cells) and not any(map(_NUMBER.match, cells))}
 
 
 def _read_with_arrow(source: Source, header: Header, columns: Mapping[str, int]) -> Table | None:
@@ -72,7 +80,7 @@ def _rows(source: Source, header: Header) -> Iterator[_Row]:
                 break
             line += following[1]
             row = _split(line, header)
-        if not line.endswith("\n") and not (len(row) == width and _looks_whole(line, row, previous)):
+        if line[-1] != "\n" and not (len(row) == width and (line[-1] == '"' or _looks_whole(header, row, previous))):
             raise source.cut_short(f"it ends within line {number} (if that line is whole, add a line break after it)")
         if len(row) != width:
             raise source.error(
@@ -83,6 +91,8 @@ def _rows(source: Source, header: Header) -> Iterator[_Row]:
             raise source.error(
                 f"line {number} repeats the header, so several files were joined. Pass the folder that holds them."
             )
+        if row[0].strip().lower() in ("total", "sum", "grand total"):
+            raise source.error(f"line {number} is a row of totals, which no profiler writes. Remove it.")
         previous = row
         yield number, row
 
@@ -116,11 +126,14 @@ def _unquoted(cells: Sequence[str]) -> list[str]:
     return [cell.strip(' "') for cell in cells]
 
 
-def _looks_whole(line: str, row: list[str], previous: list[str]) -> bool:
-    """Profilers end every line with a line break, but editors may drop the last: judge by the line above."""
-    if line.endswith('"'):
-        return True
-    if not previous:
-        return bool(row[-1])
-    last, above = (re.split(r"[.,]", cells[-1]) for cells in (row, previous))
-    return len(last) >= len(above) and len(last[-1]) >= len(above[-1])
+def _looks_whole(header: Header, row: list[str], previous: list[str]) -> bool:
+    """Profilers end every line with a line break, but editors may drop the last. Is the last field all there?"""
+    cells, key = dict(zip(header.keys, row, strict=True)), header.keys[-1]
+    if key == "durationns" and all(cells.get(time, "").isdecimal() for time in ("beginns", "endns")):
+        return row[-1] == str(int(cells["endns"]) - int(cells["beginns"]))
+    peers = {"endtimestamp": cells.get("starttimestamp"), "gridsizez": "1"}
+    peer = peers.get(key) or (previous[-1] if previous else None)
+    if peer is None:
+        return False
+    last, like = (re.split(r"[.,]", cell) for cell in (row[-1], peer))
+    return len(last) >= len(like) and len(last[-1]) >= len(like[-1])

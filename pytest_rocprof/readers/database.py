@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .source import Source
-from .table import TEXT_FIELDS, Table, TableBuilder, is_float
+from .table import CHUNK_ROWS, TEXT_FIELDS, Table, TableBuilder, is_float, locate
 
 _MAGIC = b"SQLite format 3\0"
 _BULK_ROWS = 100_000
@@ -35,17 +35,28 @@ class Database:
         """Those of a table or view; none if there is no such thing."""
         return [row[1] for row in self.rows(f"PRAGMA table_info({quoted(relation)})")]
 
-    def select(self, relation: str, fields: Mapping[str, str], rest: str = "") -> Table:
+    def select(self, relation: str, fields: Mapping[str, str], rest: str = "", *, expected_rows: int = 0) -> Table:
         """`fields` gives the columns that a field may stand under, between spaces. One that is absent is left out."""
-        present = {name.lower().replace("-", "_"): name for name in self.columns(relation)}
-        found = {name: [present[key] for key in keys.split() if key in present] for name, keys in fields.items()}
-        chosen = {name: quoted(columns[0]) for name, columns in found.items() if columns}
-        return self.query(chosen, f"{quoted(relation)} {rest}") if chosen else Table()
+        titles = self.columns(relation)
+        chosen = {name: quoted(titles[position]) for name, position in locate(fields, titles).items()}
+        return self.query(chosen, f"{quoted(relation)} {rest}", expected_rows)
 
-    def query(self, fields: Mapping[str, str], origin: str) -> Table:
-        """`fields` gives each field's SQL expression, and `origin` is what follows FROM."""
+    def query(self, fields: Mapping[str, str], origin: str, expected_rows: int = 0) -> Table:
+        """`fields` gives each field's SQL expression, `origin` follows FROM, and `expected_rows` measures progress."""
+        if not fields:
+            return Table()
         expressions = ", ".join(_typed(name, expression) for name, expression in fields.items())
-        return Table.of(list(fields), self._connection.execute(f"SELECT {expressions} FROM {origin}"))
+        cursor = self._connection.execute(f"SELECT {expressions} FROM {origin}")
+
+        def rows() -> Iterator[Any]:
+            done = 0
+            while chunk := cursor.fetchmany(CHUNK_ROWS):
+                yield from chunk
+                done += len(chunk)
+                if expected_rows:
+                    self.source.progress(done / expected_rows)
+
+        return Table.of(list(fields), rows())
 
     def integers(self, relation: str, fields: Mapping[str, str], key: str = "id") -> Table:
         """As `query` for whole numbers, but several times faster: SQLite joins a chunk of each column into one text.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
+from ..model.jobs import devices_of
 from ..model.trace import Trace
 
 
@@ -13,14 +15,19 @@ def without_duplicates(traces: Sequence[Trace]) -> list[Trace]:
     if len(traces) < 2:
         return list(traces)
     timed = {Path(trace.source).parent for trace in traces if trace.dispatches.start_ns is not None}
-    kept: dict[Hashable, Trace] = {}
+    kept: list[Trace] = []
+    alike: dict[Hashable, list[int]] = defaultdict(list)
     for trace in traces:
-        if not (trace.totals and Path(trace.source).parent in timed):
-            key = _fingerprint(trace)
-            if key in kept and _other_counters(kept[key], trace):
-                key = key, frozenset(trace.dispatches.counters)
-            kept[key] = max(kept.get(key, trace), trace, key=_detail)
-    return list(kept.values())
+        if trace.totals and Path(trace.source).parent in timed:
+            continue
+        positions = alike[_fingerprint(trace)]
+        twin = next((position for position in positions if not _differ(kept[position], trace)), None)
+        if twin is None:
+            positions.append(len(kept))
+            kept.append(trace)
+        else:
+            kept[twin] = max(kept[twin], trace, key=_detail)
+    return kept
 
 
 def _fingerprint(trace: Trace) -> Hashable:
@@ -37,10 +44,15 @@ def _fingerprint(trace: Trace) -> Hashable:
     return id(trace)
 
 
-def _other_counters(first: Trace, second: Trace) -> bool:
-    """rocprofiler-compute gives each of its passes the same timestamps."""
+def _differ(first: Trace, second: Trace) -> bool:
+    """For traces with equal times. Formats number processes and GPUs in their own ways, so those count within one."""
     ours, theirs = first.dispatches.counters.keys(), second.dispatches.counters.keys()
-    return bool(ours and theirs and ours != theirs)
+    if ours and theirs and ours != theirs:
+        # rocprofiler-compute gives each of its passes the same timestamps.
+        return True
+    same_format = Path(first.source).suffix == Path(second.source).suffix
+    other_pid = None not in (first.pid, second.pid) and first.pid != second.pid
+    return same_format and (other_pid or devices_of(first) != devices_of(second))
 
 
 def _detail(trace: Trace) -> tuple[int, ...]:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from ..model.trace import Trace
 from .conventions import to_traces
 from .csv_header import find_header
-from .csv_table import read_csv
+from .csv_table import read_csv, text_columns
 from .source import Source
-from .table import COUNTER, DETAILS
+from .table import COUNTER, DETAILS, column_key, is_float, locate
 
-FIELDS = {
-    "name": "kernelname kernel_name",
+_FIELDS = {
+    "name": "kernel_name",
     "device": "gpu_id",
     "queue": "queue_id",
     "pid": "pid",
@@ -35,19 +35,16 @@ _UNUSED = (
     "index dispatch_id queue_index tid fbar sig obj wave_size completens durationns correlation_id "
     "kernel_id node_id stream_id roctx_range data __section __lane"
 )
-_NO_COUNTER = frozenset(" ".join([*FIELDS.values(), _UNUSED]).split())
+_NO_COUNTER = frozenset(map(column_key, " ".join([*_FIELDS.values(), _UNUSED]).split()))
 
 
-def counter_positions(keys: Sequence[str]) -> list[int]:
+def locate_columns(titles: Sequence[str]) -> dict[str, int]:
     """Whatever the tool does not write by itself is a counter. pandas leaves its index as an unnamed column."""
-    return [
-        position
-        for position, key in enumerate(keys)
-        if key
-        and key.partition(".")[0] not in _NO_COUNTER
-        and not key.startswith("unnamed")
-        and key not in keys[:position]
-    ]
+    columns, keys = locate(_FIELDS, titles), [column_key(title) for title in titles]
+    for position, key in enumerate(keys):
+        if key and key.partition(".")[0] not in _NO_COUNTER and not key.startswith("unnamed"):
+            columns.setdefault(COUNTER + titles[position], position)
+    return columns
 
 
 class LegacyCsv:
@@ -55,11 +52,15 @@ class LegacyCsv:
 
     def accepts(self, source: Source) -> bool:
         header = find_header(source)
-        return header is not None and (header.has("kernelname") or header.has("kernel_name", "gpu_id"))
+        return header is not None and header.has("kernel_name") and any(map(header.has, ("gpu_id", "grd", "BeginNs")))
 
     def read(self, source: Source) -> list[Trace]:
         header = find_header(source)
         assert header is not None
-        columns = {name: at for name, at in header.locate(FIELDS).items() if not (source.brief and name in DETAILS)}
-        columns.update({COUNTER + header.titles[at]: at for at in counter_positions(header.keys)})
+        remarks = text_columns(source, header)
+        columns = {
+            name: position
+            for name, position in locate_columns(header.titles).items()
+            if not (source.brief and name in DETAILS) and not (is_float(name) and position in remarks)
+        }
         return to_traces({"kernels": read_csv(source, header, columns)})

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..model.trace import Trace
 from .conventions import is_kernel, is_memory_operation, to_traces
-from .database import Database
-from .legacy_csv import FIELDS, counter_positions
-from .table import COUNTER, Table, stack
+from .database import Database, quoted
+from .legacy_csv import locate_columns
+from .table import Table, stack
 
 _SPAN = {"name": "name", "start": "beginns", "end": "endns"}
 _OPERATION = {**_SPAN, "device": "dev_id", "queue": "queue_id", "correlation": "index"}
@@ -43,5 +43,4 @@ def read(database: Database) -> list[Trace]:
 
 def _kernels(database: Database, table: str) -> Table:
     titles = database.columns(table)
-    keys = [title.lower().replace("-", "_") for title in titles]
-    return database.select(table, FIELDS | {COUNTER + titles[at]: keys[at] for at in counter_positions(keys)})
+    return database.query({name: quoted(titles[at]) for name, at in locate_columns(titles).items()}, table)

@@ -8,8 +8,8 @@ from typing import Any
 from ..model.device import Device
 from ..model.trace import Trace
 from .conventions import assign_device, is_kernel, is_memory_operation, to_traces
-from .legacy_csv import FIELDS, counter_positions
-from .table import COUNTER, Records, Table
+from .legacy_csv import locate_columns
+from .table import Records, Table
 
 _Event = Mapping[str, Any]
 _SPAN = ("name", "start", "end", "thread")
@@ -51,9 +51,7 @@ def read(events: Sequence[_Event], system: Mapping[str, str]) -> list[Trace]:
 
 def _kernels(dispatches: Sequence[_Event]) -> Table:
     titles = list(dispatches[0])
-    keys = [title.lower().replace("-", "_") for title in titles]
-    fields = {name: titles[keys.index(key)] for name, known in FIELDS.items() for key in known.split() if key in keys}
-    fields |= {COUNTER + titles[at]: titles[at] for at in counter_positions(keys)}
+    fields = {name: titles[position] for name, position in locate_columns(titles).items()}
     return Table.of(list(fields), ([args[title] for title in fields.values()] for args in dispatches))
 
 

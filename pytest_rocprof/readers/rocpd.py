@@ -38,7 +38,7 @@ _IS_MARKER = "category LIKE 'MARKER%'"
 
 
 def holds(database: Database) -> bool:
-    return bool(database.columns("rocpd_kernel_dispatch")) or "dispatch_id" in database.columns("kernels")
+    return bool(database.columns("rocpd_kernel_dispatch"))
 
 
 def read(database: Database) -> list[Trace]:
@@ -48,7 +48,9 @@ def read(database: Database) -> list[Trace]:
     values = database.select("counters_collection", _COUNTER)
     kernels = _timings(database) if brief and not values.rows else None
     if kernels is None:
-        kernels = database.select("kernels", {k: v for k, v in _KERNEL.items() if not (brief and k in DETAILS)})
+        fields = {name: columns for name, columns in _KERNEL.items() if not (brief and name in DETAILS)}
+        [(rows,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
+        kernels = database.select("kernels", fields, expected_rows=rows)
     if values.rows:
         _add_counters(kernels, values)
     tables = {"kernels": kernels, "copies": database.select("memory_copies", _COPY)}

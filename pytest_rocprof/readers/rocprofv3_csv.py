@@ -12,7 +12,7 @@ from .conventions import agent_number, amd_device, to_trace
 from .csv_header import Header, find_header
 from .csv_table import read_csv
 from .source import Source
-from .table import DETAILS, Table, counter_columns, distinct_rows, positions_in, stack
+from .table import DETAILS, Table, counter_columns, distinct_rows, locate, positions_in, stack
 
 _TIMES = {"start": "start_timestamp", "end": "end_timestamp", "correlation": "correlation_id"}
 _DISPATCH = {
@@ -37,10 +37,10 @@ _CALL = {**_TIMES, "name": "function", "kind": "domain", "pid": "process_id", "t
 #: For each kind of file: the columns that tell it, and its fields.
 _KINDS = {
     "counters": (
-        "kernel_name counter_name counter_value",
+        "counter_name",
         {**_DISPATCH, "pid": "process_id", "counter": "counter_name", "value": "counter_value"},
     ),
-    "kernels": ("kernel_name agent_id start_timestamp end_timestamp", _DISPATCH),
+    "kernels": ("kernel_name start_timestamp end_timestamp", _DISPATCH),
     "copies": (
         "direction start_timestamp end_timestamp",
         {
@@ -71,7 +71,7 @@ _FILES = (
     *(f"{api}_api_trace" for api in ("marker", "hip", "hsa", "rccl", "rocdecode", "rocjpeg")),
     "agent_info",
 )
-_FILE_NAME = re.compile(rf"(.*?)({'|'.join(_FILES)})\.csv(\.gz)?", re.DOTALL)
+FILE_NAME = re.compile(rf"(.*?)({'|'.join(_FILES)})\.csv(\.gz)?", re.DOTALL)
 _NO_RANGE = re.compile(r"MARKER_(CONTROL|NAME)", re.IGNORECASE)
 
 
@@ -102,7 +102,7 @@ def _kind(header: Header | None) -> str | None:
 
 
 def _files_of_process(source: Source) -> list[Source]:
-    match = _FILE_NAME.fullmatch(source.path.name)
+    match = FILE_NAME.fullmatch(source.path.name)
     if match is None:
         return [source]
     files = []
@@ -119,7 +119,11 @@ def _files_of_process(source: Source) -> list[Source]:
 def _read(source: Source, kind: str, *, ids: bool) -> Table:
     header = find_header(source)
     assert header is not None
-    columns = header.locate(_KINDS[kind][1])
+    columns = locate(_KINDS[kind][1], header.titles)
+    if header.has("counter_name") != header.has("counter_value") or "name" not in columns:
+        raise source.error(
+            "it lacks one of Kernel_Name, Counter_Name and Counter_Value. Use the file as it was written."
+        )
     unwanted = set() if ids else {"dispatch"}
     if source.brief:
         unwanted |= DETAILS if ids else {*DETAILS, "correlation"}

@@ -56,7 +56,7 @@ def _operations(database: Database) -> Table:
     numbers = table.numbers
     numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers.pop("duration")
     table.labels["kind"] = _strings(database, numbers.pop("type"))
-    table.labels["name"] = _strings(database, numbers.pop("description")).renamed(lambda name: name or "unnamed")
+    table.labels["name"] = _strings(database, numbers.pop("description"))
     return table
 
 

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..model.device import Device
 from ..model.jobs import job_numbers
 from ..model.kernel import Kernel
+from ..model.merge import merge
 from ..model.rounds import (
     KEEP_ALL,
     NO_ROWS,
@@ -33,6 +34,8 @@ from .ranges import copy_times, launch_times, outermost, owners
 
 #: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
 _MOST_IMPOSSIBLE = 0.01
+#: The clocks are matched only so well that a kernel can seem to end after the synchronise that waited for it.
+_LATE_END_NS = 20_000
 
 
 class _Share(NamedTuple):
@@ -71,12 +74,20 @@ def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFil
             f"{place}: no range holds a kernel. Record the ranges (rocprofv3 --marker-trace) and synchronise before "
             "each one ends, or take the trace as a whole."
         )
-    parts = [share.part for jobs in tests.values() for shares in jobs.values() for share in shares]
     return Run(
         tests={test_id: _entry(list(tests[test_id].values()), keep) for test_id in sorted(tests)},
-        device=next(iter(devices_used(parts)), Device()),
+        device=_device(tests.values()),
         warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _device(tests: Iterable[Mapping[int, Sequence[_Share]]]) -> Device:
+    """The device that ran most kernels, which must be of one kind in every job."""
+    parts: dict[int, list[Part]] = defaultdict(list)
+    for jobs in tests:
+        for job, shares in jobs.items():
+            parts[job] += [share.part for share in shares]
+    return merge([Run({}, device=next(iter(devices_used(own)), Device())) for own in parts.values()]).device
 
 
 def _is_timed(trace: Trace) -> bool:
@@ -117,8 +128,8 @@ def _doubts(trace: Trace, outer: Ints, owner: Ints, launched: Ints) -> Iterable[
     if (starts[1:] < ends[:-1]).any():
         yield "Some outermost ranges overlap, as those of several threads do. A kernel counts for the later one."
     assert table.end_ns is not None
-    # An end can fall just after a synchronise returns, so it takes most of a kernel to count as running on.
-    runs_on = (owner >= 0) & (launched == table.start_ns) & (table.end_ns - ends[owner] > (ends[owner] - launched))
+    allowed = np.minimum(ends[owner] - launched, _LATE_END_NS)
+    runs_on = (owner >= 0) & (launched == table.start_ns) & (table.end_ns - ends[owner] > allowed)
     if runs_on.any():
         yield (
             "Some kernels run on after their range has closed, and the trace does not say when they were launched, "

@@ -9,6 +9,7 @@ from .conventions import is_kernel
 from .csv_header import find_header
 from .csv_table import read_csv
 from .source import Source
+from .table import locate
 
 _FIELDS = {"name": "name", "calls": "calls", "total": "totaldurationns", "max": "maxns"}
 # The statistics of API calls, copies and ranges have the same header as those of kernels.
@@ -26,7 +27,7 @@ class StatsCsv:
     def read(self, source: Source) -> list[Trace]:
         header = find_header(source)
         assert header is not None
-        table = read_csv(source, header, header.locate(_FIELDS)).where("name", is_kernel)
+        table = read_csv(source, header, locate(_FIELDS, header.titles)).where("name", is_kernel)
         names = [table.labels["name"].texts[code] for code in table.labels["name"].codes]
         if _OTHER_FILE.search(source.path.name) or all(map(_OTHER_NAME.fullmatch, names)):
             return [Trace()]

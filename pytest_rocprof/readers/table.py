@@ -9,6 +9,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -34,6 +35,18 @@ Selection = NDArray[Any]
 
 def is_float(name: str) -> bool:
     return name == "value" or name.startswith(COUNTER)
+
+
+def column_key(title: str) -> str:
+    """What is left of a column's title whatever its letter case, and however its words are joined."""
+    return re.sub(r"[\s_-]", "", title.lower())
+
+
+def locate(fields: Mapping[str, str], titles: Sequence[str]) -> dict[str, int]:
+    """The position of each field that is among the titles. `fields` gives the titles it may have, between spaces."""
+    keys = [column_key(title) for title in titles]
+    found = {name: [key for key in map(column_key, known.split()) if key in keys] for name, known in fields.items()}
+    return {name: keys.index(present[0]) for name, present in found.items() if present}
 
 
 class Labels(NamedTuple):
@@ -197,7 +210,11 @@ def to_dispatches(table: Table) -> Dispatches:
         device=numbers.get("device"),
         queue=numbers.get("queue"),
         correlation=numbers.get("correlation"),
-        counters={name.removeprefix(COUNTER): column for name, column in numbers.items() if name.startswith(COUNTER)},
+        counters={
+            name.removeprefix(COUNTER): column
+            for name, column in numbers.items()
+            if name.startswith(COUNTER) and not np.isnan(column).all()
+        },
     )
 
 

@@ -24,9 +24,11 @@ from ..model.trace import Dispatches, Ints, Spans, Trace
 def write_chrome_trace(traces: Sequence[Trace], path: Path) -> None:
     """Processes that ran together keep their offsets; each other run starts at zero. A `.gz` path is compressed."""
     with gzip.open(path, "wt", 6, "utf-8") if path.suffix == ".gz" else path.open("w", encoding="utf-8") as stream:
-        stream.write('{"displayTimeUnit":"ns","traceEvents":[')
         writer, jobs = _Writer(stream), job_numbers(traces)
         starts = [life.start_ns if (life := lifetime(trace)) else math.inf for trace in traces]
+        base_ns = min(starts, default=math.inf)
+        stream.write(f'{{"baseTimeNanoseconds":{0 if base_ns == math.inf else base_ns},')
+        stream.write('"displayTimeUnit":"ns","traceEvents":[')
         for position, trace in enumerate(traces):
             if starts[position] < math.inf:
                 writer.origin_ns = int(min(s for s, job in zip(starts, jobs, strict=True) if job == jobs[position]))

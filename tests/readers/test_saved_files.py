@@ -1,0 +1,125 @@
+"""CSV files as editors, Windows and spreadsheets save them, through both the small and the large files' way."""
+
+import csv
+import io
+import re
+
+import pytest
+
+from pytest_rocprof.errors import InputError
+from pytest_rocprof.readers import csv_arrow, csv_table, read_traces
+from tests.readers import formats
+from tests.readers.formats import DURATIONS, LAUNCHES, durations
+
+
+@pytest.fixture(autouse=True, params=["small", "large"])
+def size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(csv_table, "LARGE_BYTES", 0)
+        monkeypatch.setattr(csv_arrow, "_BLOCK_BYTES", 1000)
+    return request.param
+
+
+def counter_csv(folder):
+    return formats.counter_csv(folder, {"GPU_UTIL": 0.25, "SQ_WAVES": 1000})
+
+
+def resaved(text, change=lambda row: row, **dialect):
+    output = io.StringIO()
+    csv.writer(output, **dialect).writerows(map(change, csv.reader(io.StringIO(text))))
+    return output.getvalue()
+
+
+def in_header(change):
+    return lambda text: change(text.partition("\n")[0]) + "\n" + text.partition("\n")[2]
+
+
+SAME = {
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "semicolons": lambda text: resaved(text, delimiter=";"),
+    "decimal-commas": lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", resaved(text, delimiter=";")),
+    "tabs": lambda text: resaved(text, delimiter="\t"),
+    "all-quoted": lambda text: resaved(text, quoting=csv.QUOTE_ALL),
+    "blank-lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "empty-rows": lambda text: text + ",,,,\n \n",
+    "title": lambda text: "sep=,\nMy trace\n" + text,
+    "upper-case": in_header(str.upper),
+    "words": in_header(lambda header: header.replace("_", " ").replace("Ns", " Ns")),
+    "reversed-columns": lambda text: resaved(text, lambda row: row[::-1]),
+    "trailing-delimiter": lambda text: text.replace("\n", ",\n"),
+    "whole-floats": lambda text: re.sub(r"(\d{16})", r"\1.0", text),
+    "exact-exponents": lambda text: re.sub(r"(\d)(\d{15})", r"\1.\2e+15", text),
+    "no-last-break": str.rstrip,
+}
+
+
+def rewrite(path, change):
+    content = change(path.read_text())
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize("write", [formats.kernel_csv, counter_csv, formats.legacy_csv])
+@pytest.mark.parametrize("variant", SAME)
+def test_same_result(tmp_path, write, variant):
+    [trace] = read_traces(rewrite(write(tmp_path), SAME[variant]))
+    assert durations(trace) == DURATIONS
+    counters = {name: values.sum() for name, values in trace.dispatches.counters.items()}
+    assert counters == ({"GPU_UTIL": 5.25, "SQ_WAVES": 21_000} if write is counter_csv else {})
+
+
+REFUSED = {
+    r"line 2: Start_Timestamp is '1.23457E\+15', which a spreadsheet has rounded": lambda text: re.sub(
+        r"\d{16}", "1.23457E+15", text
+    ),
+    "line 2: Start_Timestamp is '', which is not a plain whole number": lambda text: re.sub(
+        r"\d{16}", "", text, count=1
+    ),
+    "line 8 repeats the header": lambda text: text * 2,
+    "line 8 is a row of totals": lambda text: text + "Total" + ",1" * 10 + "," * 11 + "\n",
+    "line 2 does not have the header's 22 fields": lambda text: text.replace('1\n"KERNEL', '1,"KERNEL', 1),
+    "two columns named End_Timestamp": lambda text: text.replace("LDS_Block_Size", "End_Timestamp"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refused_with_the_cause(tmp_path, message):
+    with pytest.raises(InputError, match=message):
+        read_traces(rewrite(formats.kernel_csv(tmp_path), REFUSED[message]))
+
+
+def test_timestamps_cut_to_fifteen_digits_are_refused_unless_it_could_be_chance(tmp_path):
+    launches = [x._replace(start=x.start // 10 * 10, end=x.end // 10 * 10) for x in LAUNCHES + formats.shifted(10**6)]
+    with pytest.raises(InputError, match="rounded to 15 digits"):
+        read_traces(formats.kernel_csv(tmp_path, launches))
+    assert len(read_traces(formats.kernel_csv(tmp_path, launches[:1]))[0].dispatches) == 1
+
+
+def test_a_mark_that_could_stand_for_thousands_is_refused(tmp_path):
+    path = formats.counter_csv(tmp_path, {"SQ_WAVES": 1})
+    with pytest.raises(InputError, match="thousands or for decimals"):
+        read_traces(rewrite(path, lambda text: resaved(text, delimiter=";").replace(".0;", ",024;")))
+
+
+def test_a_counter_file_without_its_names_is_no_kernel_trace(tmp_path):
+    with pytest.raises(InputError, match="lacks one of"):
+        read_traces(rewrite(counter_csv(tmp_path), lambda text: text.replace("Counter_Name", "Other")))
+
+
+@pytest.mark.parametrize(
+    "name", ['say "hi"', 'test[a="x", b="y"]', '5" disk', "two\nlines", pytest.param("x" * 200_000, id="long")]
+)
+def test_names_that_rocprofv3_does_not_escape(tmp_path, name):
+    path = formats.call_csv(tmp_path, "marker", [(name, 1, 10, 20), ("next", 2, 30, 40)])
+    assert read_traces(path)[0].ranges.names == [name, "next"]
+
+
+def test_a_regular_large_file_is_not_read_line_by_line(tmp_path, monkeypatch, size):
+    calls, read_lines = [], csv_table._read_lines
+    monkeypatch.setattr(csv_table, "_read_lines", lambda *args: calls.append(args) or read_lines(*args))
+    [trace] = read_traces(formats.kernel_csv(tmp_path, LAUNCHES * 50))
+    assert len(trace.dispatches) == 300
+    assert len(calls) == (size == "small")

@@ -1,0 +1,71 @@
+import gzip
+import json
+from collections import defaultdict
+
+import pytest
+
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.reports.chrome_trace import write_chrome_trace
+from tests.readers import formats
+from tests.readers.formats import DURATIONS, GEMM, T0, Launch
+
+
+def timeline(folder):
+    """(part, track) to its slices as (name, start, end), in nanoseconds."""
+    path = folder / ".timeline.json"
+    write_chrome_trace(read_traces(folder), path)
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {(e["pid"], e["tid"]): e["args"]["name"] for e in events if e["name"] in ("process_name", "thread_name")}
+    tracks = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            times = round(event["ts"] * 1000), round((event["ts"] + event["dur"]) * 1000)
+            tracks[names[event["pid"], 0], names[event["pid"], event["tid"]]].append((event["name"], *times))
+    return dict(tracks)
+
+
+def test_tracks_and_states(tmp_path):
+    formats.rocprofv3_csv(tmp_path)
+    tracks, gpu = timeline(tmp_path), "Process 4242: GPU 2, MI300X (gfx942, 304 CUs)"
+    assert [track for _, track in tracks] == [
+        *("Ranges, thread 4242", "API calls, thread 4242"),
+        *("Agent", "Queue 1", "Queue 1 launches", "Kernel relu", f"Kernel {GEMM}", "Copies"),
+    ]
+    assert tracks[gpu, "Copies"] == [("host to device", 0, 2_000)]
+    first_step = [("waiting", 10_000, 19_001), ("running", 19_001, 59_001), ("waiting", 59_001, 69_007)]
+    assert tracks[gpu, "Agent"][:4] == tracks[gpu, "Queue 1"][:4] == [*first_step, ("running", 69_007, 74_007)]
+    assert tracks[gpu, "Kernel relu"][:2] == [("waiting", 14_000, 69_007), ("running", 69_007, 74_007)]
+
+
+def test_overlapping_launches_take_another_track(tmp_path):
+    formats.kernel_csv(
+        tmp_path, [Launch(n, "k", 0, T0 + a, T0 + b) for n, (a, b) in enumerate([(0, 9), (5, 12), (9, 20)])]
+    )
+    tracks = {track: slices for (_, track), slices in timeline(tmp_path).items()}
+    assert tracks["Queue 1 launches"] == [("k", 0, 9), ("k", 9, 20)]
+    assert tracks["Queue 1 launches (2)"] == [("k", 5, 12)]
+    assert tracks["Agent"] == [("running", 0, 20)]
+
+
+def test_calls_nest_as_a_stack_and_a_trace_on_another_clock_starts_at_zero(tmp_path):
+    formats.lttng(tmp_path)
+    formats.kernel_csv(tmp_path)
+    tracks = {track: slices for (_, track), slices in timeline(tmp_path).items()}
+    assert tracks["API calls, thread 7"] == [("hsa_init", 0, 2000), ("hsa_agent_get_info", 200, 500)]
+    assert tracks["Agent"][0][1] == 0
+
+
+def test_ranks_keep_their_offsets(tmp_path):
+    formats.kernel_csv(tmp_path, prefix="1_")
+    formats.kernel_csv(tmp_path, formats.shifted(77), prefix="2_")
+    assert [slices[0][1] for (_, track), slices in timeline(tmp_path).items() if track == "Agent"] == [0, 77]
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.json.gz"])
+def test_it_reads_back_and_holds_no_environment(tmp_path, name):
+    path = tmp_path / name
+    write_chrome_trace(read_traces(formats.rocpd(tmp_path)), path)
+    assert len(read_traces(tmp_path)) == 1
+    [trace] = read_traces(path)
+    assert (formats.durations(trace), len(trace.calls), len(trace.ranges), len(trace.copies)) == (DURATIONS, 6, 3, 1)
+    assert b"secret" not in (gzip.decompress if name.endswith("gz") else bytes)(path.read_bytes())
