@@ -166,10 +166,13 @@ def unchanged(project):
 
 def slowdown(project):
     status = project.gate("--rocprof-report=report.json", work=1.05, statuses=(0, 1)).returncode
-    tests = json.loads((project.folder / "report.json").read_text())["tests"].values()
-    blamed = [kernel["name"] for test in tests for kernel in test["kernels"] if kernel["verdict"] == "regressed"]
+    tests = json.loads((project.folder / "report.json").read_text())["tests"]
+    verdict = tests["test_suite.py::test_gpu[sine]"]["verdict"]
+    blamed = [
+        kernel["name"] for test in tests.values() for kernel in test["kernels"] if kernel["verdict"] == "regressed"
+    ]
     caught = status == 1 and len(blamed) == 1 and "sin" in blamed[0]
-    return Outcome(caught, f"5% more work in the sine kernel: exit status {status}, blamed {[n[:100] for n in blamed]}")
+    return Outcome(caught, f"5% more work in the sine kernel is {verdict}; blamed {[n[:100] for n in blamed]}")
 
 
 def cost(project):

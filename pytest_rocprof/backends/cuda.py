@@ -14,6 +14,7 @@ from .libraries import loaded_libraries
 
 _MULTIPROCESSORS, _L2_BYTES, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 38, 75, 76
 _EVICTION_L2_MULTIPLE = 4
+_FAULT = "A kernel may have faulted: run the test with CUDA_LAUNCH_BLOCKING=1 to find it."
 
 
 class Cuda:
@@ -90,6 +91,3 @@ class Cuda:
             self._drivers[0].cuGetErrorName(status, ctypes.byref(name))
             advice = "Cold-cache mode needs some free GPU memory." if function == "cuMemAlloc_v2" else _FAULT
             raise MeasureError(f"{function} failed with {name.value.decode() if name.value else status}. {advice}")
-
-
-_FAULT = "A kernel may have faulted: run the test with CUDA_LAUNCH_BLOCKING=1 to find it."

@@ -6,8 +6,14 @@ import ctypes
 
 from ..errors import MeasureError
 from .libraries import loaded_libraries
+from .remedies import GPU_ACCESS
 
-_NO_DEVICE = 100
+_OUT_OF_MEMORY, _NO_DEVICE, _INVALID_DEVICE = 2, 100, 101
+_ADVICE = {
+    _OUT_OF_MEMORY: "Cold-cache mode needs 512 MiB of free GPU memory.",
+    **dict.fromkeys((_NO_DEVICE, _INVALID_DEVICE), f"HIP finds no GPU. {GPU_ACCESS}"),
+}
+_FAULT = "A kernel may have faulted: run the test with AMD_SERIALIZE_KERNEL=3 to find it."
 #: Twice the largest last-level cache, MI300X's.
 _EVICTION_BYTES = 512 * 2**20
 
@@ -56,8 +62,4 @@ def _call(runtime: ctypes.CDLL, function: str, *arguments: object) -> None:
     if status := getattr(runtime, function)(*arguments):
         runtime.hipGetErrorString.restype = ctypes.c_char_p
         reason = runtime.hipGetErrorString(status).decode(errors="replace")
-        advice = "Cold-cache mode needs 512 MiB of free GPU memory." if function == "hipMalloc" else _FAULT
-        raise MeasureError(f"{function} failed: {reason}. {advice}")
-
-
-_FAULT = "A kernel may have faulted: run the test with AMD_SERIALIZE_KERNEL=3 to find it."
+        raise MeasureError(f"{function} failed: {reason}. {_ADVICE.get(status, _FAULT)}")

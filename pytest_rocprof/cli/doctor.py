@@ -103,10 +103,10 @@ def _system() -> Iterator[str]:
 
 
 def _devices(environment: Mapping[str, str]) -> Iterator[str]:
-    gpus = visible_gpus(environment)
-    for position, gpu in enumerate(gpus):
-        yield from _device(position, gpu, environment)
-    if not gpus:
+    for gpus in (amd.amd_gpus(environment), nvidia.nvidia_gpus(environment)):
+        for position, gpu in enumerate(gpus):
+            yield from _device(position, gpu, environment)
+    if not visible_gpus(environment):
         yield "No AMD or NVIDIA GPU is visible."
     if hidden := len(amd.installed_gpus(environment)) - len(amd.amd_gpus(environment)):
         yield f"Hidden: {plural(hidden, 'AMD GPU')}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..errors import UsageError
 from .amd import amd_gpus
@@ -21,14 +21,28 @@ def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
 
 
 def restrict(environment: Mapping[str, str], selector: str | int) -> dict[str, str]:
-    """The environment in which a child sees only one of the visible GPUs, given by its position or its UUID."""
-    gpus = visible_gpus(environment)
+    """The environment in which a child sees only one of the visible GPUs, given by its position or its UUID.
+
+    Each vendor's runtime counts from 0, so that a CPU's built-in Radeon does not shift the NVIDIA cards' numbers.
+    """
+    amd, nvidia = amd_gpus(environment), nvidia_gpus(environment)
+    amd_choice, nvidia_choice = _pick(amd, selector), _pick(nvidia, selector)
+    if not (amd_choice or nvidia_choice):
+        choices = "; ".join(f"{n} is {gpu.device}" for gpus in (amd, nvidia) for n, gpu in enumerate(gpus))
+        raise UsageError(
+            f"there is no visible GPU {str(selector)!r}. "
+            + (f"Visible GPUs count from 0: {choices}." if choices else "No GPU is visible: run `rocprof-gate doctor`.")
+        )
+    result = dict(environment)
+    if amd:
+        result = amd_choice.alone(result) if amd_choice else result | {"ROCR_VISIBLE_DEVICES": ""}
+    if nvidia:
+        result = nvidia_choice.alone(result) if nvidia_choice else result | {"CUDA_VISIBLE_DEVICES": ""}
+    if amd_choice and nvidia_choice:  # Or HIP would follow CUDA's variable.
+        result["HIP_VISIBLE_DEVICES"] = "0"
+    return result
+
+
+def _pick(gpus: Sequence[Gpu], selector: str | int) -> Gpu | None:
     wanted = str(selector).strip().lower()
-    for position, gpu in enumerate(gpus):
-        if wanted and wanted in (str(position), gpu.uuid.lower()):
-            return gpu.alone(environment)
-    choices = "; ".join(f"{position} is {gpu.device}" for position, gpu in enumerate(gpus))
-    raise UsageError(
-        f"there is no visible GPU {str(selector)!r}. "
-        + (f"Visible GPUs count from 0: {choices}." if gpus else "No GPU is visible: run `rocprof-gate doctor`.")
-    )
+    return next((gpu for n, gpu in enumerate(gpus) if wanted and wanted in (str(n), gpu.uuid.lower())), None)

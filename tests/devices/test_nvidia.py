@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.standin import nvidia
+from tests.standin.sysfs import make_sysfs
 
 UUID = "GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"
 
@@ -45,3 +46,10 @@ def test_restrict_counts_within_what_is_visible(ask):
         {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
         {"CUDA_VISIBLE_DEVICES": "2"},
     ]
+
+
+def test_a_built_in_radeon_does_not_shift_the_numbers(ask, tmp_path):
+    make_sysfs(tmp_path, "gfx1151")
+    environment = {"PYTEST_ROCPROF_SYSFS": str(tmp_path)}
+    seen = ask(f"[[gpu.uuid[:8] for gpu in visible_gpus(restrict({environment}, n))] for n in (0, 1)]")
+    assert seen == [["GPU-a000", "GPU-a0a0"], ["GPU-a1a1"]]

@@ -115,6 +115,7 @@ _SPAN = "name pid tid start end duration stack_id"
 _VIEWS = {
     "rocpd_metadata": "tag value",
     "rocpd_info_agent": "type absolute_index logical_index type_index name product_name extdata",
+    "rocpd_kernel_dispatch": "id dispatch_id start end",
     "kernels": f"{_SPAN} dispatch_id agent_abs_index queue_id grid_x grid_y grid_z workgroup_x workgroup_y workgroup_z "
     "lds_size scratch_size vgpr_count accum_vgpr_count sgpr_count",
     "counters_collection": "dispatch_id pid kernel_name counter_name value start end agent_abs_index",
@@ -138,6 +139,7 @@ def _rocpd(prefix, release, agents, records):
         "rocpd_metadata": [("schema_version", "3")],
         "rocpd_info_agent": [("CPU", node, node, node, "AMD EPYC", "", "{}") for node in range(agents[0]["node"])]
         + [("GPU", a["node"], a["node"], n, a["name"], a["product"], json.dumps(a)) for n, a in enumerate(agents)],
+        "rocpd_kernel_dispatch": [(n, k["id"], k["start"], k["end"]) for n, k in enumerate(records["kernels"], 1)],
         "kernels": [(*span(k), k["id"], k["agent"]["node"], 1, *details(k)) for k in records["kernels"]],
         "counters_collection": [
             (k["id"], pid, k["name"], counter, value, k["start"], k["end"], k["agent"]["node"])
