@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("tests.project")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -21,6 +23,14 @@ def corpus():
 def noise():
     """Recorded GPU runs, kept outside the project."""
     return _shared("noise")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    from .project import Project
+    from .standin import install
+
+    return Project(tmp_path, install(tmp_path, monkeypatch, gpus=2))
 
 
 @pytest.fixture(autouse=True)

@@ -24,6 +24,7 @@ from ..measuring.updating import MODES
 from ..model.units import parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
 from ..reports.files import check_report_path
 from ..store import DEFAULT_FOLDER, Baselines, check_run_path
+from .invocation import selects_by_name
 from .options import given, value_of
 
 _Value = TypeVar("_Value")
@@ -101,6 +102,8 @@ def read_choices(config: pytest.Config) -> Choices:
         shard=shard,
         launcher=read.parsed("launcher", _words, ()),
     )
+    if choices.prune and selects_by_name(config):
+        raise UsageError("--rocprof-prune needs the whole suite, to know which tests are gone. Select no tests.")
     _check(choices)
     return choices
 

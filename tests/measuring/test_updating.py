@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import pytest
+
+import pytest_rocprof as rp
+from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.measuring.updating import record
+from pytest_rocprof.model.kernel import Kernel
+from pytest_rocprof.model.run import Counter, Entry
+from pytest_rocprof.store import Baselines
+from tests.store.runs import entry, run
+
+
+@pytest.fixture
+def update(tmp_path):
+    def update(measured, **options):
+        record(Baselines(tmp_path), measured, Settings(), **options)
+        return rp.load(tmp_path).tests
+
+    update(run(a=entry(100_000, 5), b=entry(100_000, 5)))
+    return update
+
+
+def test_slow_drift_adds_up_against_the_entry_that_was_kept(update):
+    assert update(run(a=entry(101_000, 5)))["a"] == entry(100_000, 5)
+    assert update(run(a=entry(104_000, 5)))["a"] == entry(104_000, 5)
+    assert update(run(a=entry(104_100, 5)), mode="replace")["a"] == entry(104_100, 5)
+
+
+def test_an_entry_is_rewritten_if_it_no_longer_covers_the_test(update):
+    for now in (entry(100_000, 5, kernel="renamed"), entry(100_000, 8, kernel="renamed")):
+        assert update(run(a=now))["a"] == now
+
+
+def test_new_counters_join_an_unchanged_entry(update):
+    counters = {Kernel("gemm", (64,), (8,)): {"X": Counter(1.0, 3)}}
+    assert update(run(a=entry(100_500, 5, counters=counters)))["a"] == entry(100_000, 5, counters=counters)
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        {"complete": False},
+        {"ungated": {"b": "skipped"}},
+        {"shards": frozenset([1]), "shard_count": 2},
+        {"tests": {"a": entry(100_000, 5), "b": Entry(error="crashed")}},
+    ],
+    ids=["filtered", "skipped", "one-shard", "crashed"],
+)
+def test_pruning_spares_what_may_still_exist(update, doubt):
+    assert update(replace(run(a=entry(100_000, 5)), **doubt), prune=True)["b"] == entry(100_000, 5)
+    assert list(update(run(a=entry(100_000, 5)), prune=True)) == ["a"]

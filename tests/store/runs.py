@@ -1,0 +1,85 @@
+"""Runs for the tests of the store and the model."""
+
+from hypothesis import strategies as st
+
+from pytest_rocprof.model.criteria import BUDGETS, WORK, CounterLimit, Criteria
+from pytest_rocprof.model.device import Device
+from pytest_rocprof.model.kernel import Kernel, Resources
+from pytest_rocprof.model.run import Counter, Entry, Process, Run
+from pytest_rocprof.model.samples import Samples
+
+MI300X = Device("AMD Instinct MI300X", "gfx942", 304)
+
+
+def entry(ns=1000, processes=2, kernel="gemm", **fields):
+    samples = Samples.of([ns + n for n in range(50)])
+    return Entry((Process(samples, {Kernel(kernel, (64,), (8,)): samples}),) * processes, **fields)
+
+
+def run(device=MI300X, **tests):
+    return Run(tests or {"test_a": entry()}, "rocprofv3", device)
+
+
+texts = st.text(st.characters(), max_size=8)
+wholes = st.integers(0, 2**40)
+amounts = st.floats(0, 1e18)
+samples = st.lists(wholes, min_size=1, max_size=16).map(Samples.of)
+shapes = st.lists(wholes, max_size=3).map(tuple)
+kernels = st.builds(Kernel, texts, shapes, shapes)
+
+
+def tables(keys, values):
+    return st.dictionaries(keys, values, max_size=2)
+
+
+@st.composite
+def processes(draw):
+    timed = draw(tables(kernels, samples))
+    used = st.builds(Resources, wholes, *[st.none() | wholes] * 4)
+    return Process(
+        total=draw(samples),
+        kernels=timed,
+        resources={kernel: draw(used) for kernel in timed if draw(st.booleans())},
+        copies=draw(tables(texts, samples)),
+        copy_bytes=draw(tables(texts, wholes)),
+        host=draw(st.none() | samples),
+        device_ns=draw(tables(texts, wholes)),
+        readings=draw(tables(texts, amounts)),
+        versions=draw(tables(texts, texts)),
+        card=draw(texts),
+    )
+
+
+criteria = st.builds(
+    Criteria,
+    st.none() | amounts,
+    st.lists(st.tuples(texts, amounts), max_size=2).map(tuple),
+    st.none() | wholes,
+    tables(st.sampled_from(BUDGETS), amounts),
+    tables(texts, st.builds(CounterLimit, st.none() | amounts, st.none() | amounts)),
+    tables(st.sampled_from(WORK), amounts),
+)
+sentences = st.lists(texts, max_size=2).map(tuple)
+entries = st.builds(
+    Entry,
+    st.lists(processes(), max_size=2).map(tuple),
+    tables(kernels, tables(texts, st.builds(Counter, amounts, st.integers(1, 99)))),
+    criteria,
+    texts,
+    st.none() | st.tuples(texts, wholes),
+    texts,
+    sentences,
+)
+runs = st.builds(
+    Run,
+    tables(texts, entries),
+    texts,
+    st.builds(Device, texts, texts, wholes),
+    st.booleans(),
+    tables(texts, texts),
+    st.frozensets(st.integers(1, 4)),
+    st.just(4),
+    texts,
+    texts,
+    sentences,
+)

@@ -1,0 +1,87 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+import pytest_rocprof as rp
+from pytest_rocprof.errors import InputError, MismatchError, UsageError
+from pytest_rocprof.model.device import Device
+from pytest_rocprof.store import Baselines, check_run_path
+
+from .runs import entry, run
+
+MI210 = Device("AMD Instinct(TM) MI210", "gfx90a", 104)
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    rp.save(run(), tmp_path / "run.json")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        rp.save(run(other=entry()), tmp_path / "run.json")
+    assert os.listdir(tmp_path) == ["run.json"]
+    assert rp.load(tmp_path) == run()
+
+
+def test_kill_9_in_a_write_leaves_the_old_file_and_no_lock(tmp_path):
+    rp.save(run(), tmp_path / "run.json")
+    program = (
+        "import os, dataclasses, pytest_rocprof as rp; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+        "rp.save(dataclasses.replace(rp.load('run.json'), tests={}), 'run.json')"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=False).returncode == -signal.SIGKILL
+    assert rp.load(tmp_path) == run()
+    rp.save(run(), tmp_path / "run.json")
+    assert os.listdir(tmp_path) == ["run.json"]
+
+
+def test_a_write_keeps_links_and_permissions(tmp_path):
+    real, link = tmp_path / "real.json", tmp_path / "link.json"
+    rp.save(run(), real)
+    real.chmod(0o664)
+    link.symlink_to(real)
+    rp.save(run(other=entry()), link)
+    assert (link.is_symlink(), real.stat().st_mode & 0o777, list(rp.load(real).tests)) == (True, 0o664, ["other"])
+
+
+def test_updates_at_once_lose_nothing(tmp_path):
+    def add(number):
+        def change(old):
+            return replace(run(), tests={**(old.tests if old else {}), f"test_{number}": entry()})
+
+        Baselines(tmp_path).update(run(), change)
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(add, range(16)))
+    assert len(rp.load(tmp_path).tests) == 16
+
+
+def test_a_folder_holds_a_file_for_each_kind_of_device_under_any_name(tmp_path):
+    first = Baselines(tmp_path).update(run(), lambda _: run())
+    second = Baselines(tmp_path).update(run(MI210), lambda _: run(MI210))
+    assert first.name == "amd-instinct-mi300x-gfx942-304cu-rocprofv3.json"
+    assert second.name == "amd-instinct-mi210-gfx90a-104cu-rocprofv3.json"
+    second.rename(tmp_path / "ours.json")
+    assert Baselines(tmp_path).load(run(MI210)).device == MI210
+    with pytest.raises(MismatchError, match=r"no baseline for .*38 CUs.* It holds: .*MI300X.*MI210"):
+        Baselines(tmp_path).load(run(Device("AMD Instinct MI300X", "gfx942", 38)))
+
+
+def test_one_file_is_never_taken_over_by_another_device(tmp_path):
+    rp.save(run(), tmp_path / "base.json")
+    with pytest.raises(MismatchError, match="a folder"):
+        Baselines(tmp_path / "base.json").update(run(MI210), lambda _: run(MI210))
+    assert rp.load(tmp_path / "base.json") == run()
+
+
+def test_a_run_is_not_saved_over_something_else(tmp_path):
+    (tmp_path / "package.json").write_text("{}")
+    with pytest.raises(UsageError, match="not a run"):
+        check_run_path(tmp_path / "package.json")
