@@ -208,7 +208,8 @@ def _warnings(traces: Sequence[Trace], kernels: Sequence[KernelRow], serialised:
     if serialised:
         warnings.append("These times come from a counter pass, which runs kernels one at a time. They are never gated.")
     means = [counter.mean for row in kernels for name, counter in row.counters.items() if name != "SQ_WAVES"]
-    if means and not any(means):
+    instinct = any(device.architecture.startswith("gfx9") for trace in traces for device in trace.devices.values())
+    if means and not any(means) and not instinct:
         warnings.append(
             "The counters read zero for every kernel. On Radeon GPUs they count only at the power level "
             "profile_standard (amd-smi set -g N -l stable_std)."

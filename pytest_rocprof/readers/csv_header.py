@@ -13,7 +13,6 @@ from .table import column_key
 _FREE_TEXT = ("kernelname", "function", "direction", "operation", "productname", "name")
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 30
-_FEWEST_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def find_header(source: Source) -> Header | None:
         delimiter = max(_DELIMITERS, key=line.count)
         if "\0" in line:
             return None
-        if line.count(delimiter) + 1 < _FEWEST_COLUMNS:
+        if delimiter not in line:
             continue
         titles = [title.strip() for title in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
         keys = [column_key(title) for title in titles]

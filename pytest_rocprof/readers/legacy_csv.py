@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ..model.trace import Trace
@@ -35,6 +36,8 @@ _UNUSED = (
     "index dispatch_id queue_index tid fbar sig obj wave_size completens durationns correlation_id "
     "kernel_id node_id stream_id roctx_range data __section __lane"
 )
+#: Files joined from several passes number the columns that each pass has.
+_REPEAT = re.compile(r"\.?\d+$")
 _NO_COUNTER = frozenset(map(column_key, " ".join([*_FIELDS.values(), _UNUSED]).split()))
 
 
@@ -42,7 +45,7 @@ def locate_columns(titles: Sequence[str]) -> dict[str, int]:
     """Whatever the tool does not write by itself is a counter. pandas leaves its index as an unnamed column."""
     columns, keys = locate(_FIELDS, titles), [column_key(title) for title in titles]
     for position, key in enumerate(keys):
-        if key and key.partition(".")[0] not in _NO_COUNTER and not key.startswith("unnamed"):
+        if key and _REPEAT.sub("", key) not in _NO_COUNTER and not key.startswith("unnamed"):
             columns.setdefault(COUNTER + titles[position], position)
     return columns
 
@@ -52,7 +55,10 @@ class LegacyCsv:
 
     def accepts(self, source: Source) -> bool:
         header = find_header(source)
-        return header is not None and header.has("kernel_name") and any(map(header.has, ("gpu_id", "grd", "BeginNs")))
+        if header is None or not header.has("kernel_name"):
+            return False
+        # Where no kernel ran, rocprof writes only the first two titles.
+        return any(map(header.has, ("gpu_id", "grd", "BeginNs"))) or header.keys[:-1] in (["index"], ["dispatchid"])
 
     def read(self, source: Source) -> list[Trace]:
         header = find_header(source)

@@ -45,7 +45,7 @@ def read(database: Database) -> list[Trace]:
     if not {"start", "end"} <= set(database.columns("kernels")):
         raise database.source.cut_short("it has no `kernels` view, which rocprofv3 adds")
     brief = database.source.brief
-    values = database.select("counters_collection", _COUNTER)
+    values = _counter_values(database)
     kernels = _timings(database) if brief and not values.rows else None
     if kernels is None:
         fields = {name: columns for name, columns in _KERNEL.items() if not (brief and name in DETAILS)}
@@ -62,6 +62,13 @@ def read(database: Database) -> list[Trace]:
     for trace in traces:
         trace.devices = devices
     return traces
+
+
+def _counter_values(database: Database) -> Table:
+    """The view walks through every dispatch even where there is no counter."""
+    if database.columns("rocpd_pmc_event") and not database.rows("SELECT 1 FROM rocpd_pmc_event LIMIT 1"):
+        return Table()
+    return database.select("counters_collection", _COUNTER)
 
 
 def _timings(database: Database) -> Table | None:

@@ -40,6 +40,8 @@ _KINDS = {
         "counter_name",
         {**_DISPATCH, "pid": "process_id", "counter": "counter_name", "value": "counter_value"},
     ),
+    # Before kernels: rocprofv2 writes such files too, with a column for the name of a launched kernel.
+    "calls": ("domain function start_timestamp end_timestamp", _CALL),
     "kernels": ("kernel_name start_timestamp end_timestamp", _DISPATCH),
     "copies": (
         "direction start_timestamp end_timestamp",
@@ -55,7 +57,6 @@ _KINDS = {
         "operation allocation_size start_timestamp end_timestamp",
         {**_TIMES, "name": "operation", "size": "allocation_size"},
     ),
-    "calls": ("domain function start_timestamp end_timestamp", _CALL),
     "agents": (
         "agent_type node_id name",
         {"kind": "agent_type", "node": "logical_node_id node_id", "name": "name", "product": "product_name"}

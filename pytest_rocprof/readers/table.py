@@ -265,7 +265,9 @@ def counter_columns(values: Table, row: Ints, rows: int) -> dict[str, NDArray[np
 
 
 def _wide(column: Ints) -> Ints:
-    return column.astype(np.int64, copy=False)
+    """Times and sizes, held to where no difference of two overflows. What lay outside stays plainly wrong."""
+    wide = column.astype(np.int64, copy=False)
+    return np.clip(wide, -1, 2**62, out=wide)
 
 
 def _shape(row: Mapping[str, int], fields: Sequence[str]) -> tuple[int, ...]:

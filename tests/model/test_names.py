@@ -61,7 +61,7 @@ def test_short_names_say_what_the_kernel_does():
     names = {
         ELEMENTWISE.format(4, "FillFunctor", "float"): "vectorized_elementwise_kernel<4, FillFunctor, float, ..>",
         ELEMENTWISE.format(8, "FillFunctor", "float"): "vectorized_elementwise_kernel<8, FillFunctor, float, ..>",
-        "void at::native::(anonymous namespace)::max_pool<c10::Half, int>(c10::Half*, int)": "at::native::max_pool<c10::Half, int>",
+        "void at::(anonymous namespace)::max_pool<c10::Half>(c10::Half*, int, int)": "at::max_pool<c10::Half>",
         TENSILE.format("MT64x32x256", "GSU1"): "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV..MT64x32x256..GSU1..",
         TENSILE.format("MT64x32x256", "GSU4"): "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV..MT64x32x256..GSU4..",
         TENSILE.format("MT16x16x64", "GSU1"): "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT16x16x64..",

@@ -129,7 +129,7 @@ def test_json_counters_are_summed_over_hardware_instances(tmp_path, traced):
 
 
 def test_legacy_times_are_serialised_only_with_counters(tmp_path):
-    [trace] = read_traces(formats.legacy_csv(tmp_path, Wavefronts=16.0, Remark="checked"))
+    [trace] = read_traces(formats.legacy_csv(tmp_path, Wavefronts=16.0, wave_size_1=64, Remark="checked"))
     assert {name: values.tolist() for name, values in trace.dispatches.counters.items()} == {"Wavefronts": [16.0] * 6}
     assert trace.serialised
     assert not read_traces(formats.legacy_csv(tmp_path, Remark="checked"))[0].serialised
@@ -139,6 +139,14 @@ def test_legacy_file_of_two_processes(tmp_path):
     path = formats.legacy_csv(tmp_path)
     path.write_text(path.read_text().replace(f",{PID},", ",7,", 2))
     assert [(trace.pid, len(trace.dispatches)) for trace in read_traces(path)] == [(7, 2), (PID, 4)]
+
+
+@pytest.mark.parametrize(
+    "text", ["Index,KernelName\n", "Domain,Function,Kernel_Name,Start_Timestamp,End_Timestamp\nHIP_API,hipInit,,1,2\n"]
+)
+def test_legacy_files_that_name_a_kernel_column_but_hold_no_kernels(tmp_path, text):
+    (tmp_path / "results.csv").write_text(text)
+    assert [len(trace.dispatches) for trace in read_traces(tmp_path)] == [0]
 
 
 def test_statistics_with_unquoted_commas(tmp_path):
