@@ -24,7 +24,7 @@ from ..backends.protocol import Backend, Request
 from ..backends.rocprofv3 import Rocprofv3Backend
 from ..backends.rocprofv3_tool import EXECUTABLE_VARIABLE, wheel_clash
 from ..backends.torch import TorchBackend
-from ..devices import amd, lock_gpus, nvidia, visible_gpus
+from ..devices import amd, lock_gpus, numbered_gpus, nvidia, visible_gpus
 from ..devices.gpu import SYSFS_VARIABLE, Gpu
 from ..errors import MeasureError, RocprofError
 from ..measuring.process import interruptible, run_watched
@@ -103,10 +103,10 @@ def _system() -> Iterator[str]:
 
 
 def _devices(environment: Mapping[str, str]) -> Iterator[str]:
-    for gpus in (amd.amd_gpus(environment), nvidia.nvidia_gpus(environment)):
-        for position, gpu in enumerate(gpus):
-            yield from _device(position, gpu, environment)
-    if not visible_gpus(environment):
+    gpus = numbered_gpus(environment)
+    for position, gpu in gpus:
+        yield from _device(position, gpu, environment)
+    if not gpus:
         yield "No AMD or NVIDIA GPU is visible."
     if hidden := len(amd.installed_gpus(environment)) - len(amd.amd_gpus(environment)):
         yield f"Hidden: {plural(hidden, 'AMD GPU')}."

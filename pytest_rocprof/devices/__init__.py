@@ -12,7 +12,16 @@ from .lock import lock_gpus
 from .memory import peak_memory_bytes, reset_peak_memory
 from .nvidia import nvidia_gpus
 
-__all__ = ["Gpu", "cpu_device", "lock_gpus", "peak_memory_bytes", "reset_peak_memory", "restrict", "visible_gpus"]
+__all__ = [
+    "Gpu",
+    "cpu_device",
+    "lock_gpus",
+    "numbered_gpus",
+    "peak_memory_bytes",
+    "reset_peak_memory",
+    "restrict",
+    "visible_gpus",
+]
 
 
 def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
@@ -20,15 +29,17 @@ def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
     return [*amd_gpus(environment), *nvidia_gpus(environment)]
 
 
-def restrict(environment: Mapping[str, str], selector: str | int) -> dict[str, str]:
-    """The environment in which a child sees only one of the visible GPUs, given by its position or its UUID.
+def numbered_gpus(environment: Mapping[str, str]) -> list[tuple[int, Gpu]]:
+    """Each vendor's runtime counts from 0, so that a CPU's built-in Radeon does not shift the NVIDIA cards."""
+    return [*enumerate(amd_gpus(environment)), *enumerate(nvidia_gpus(environment))]
 
-    Each vendor's runtime counts from 0, so that a CPU's built-in Radeon does not shift the NVIDIA cards' numbers.
-    """
+
+def restrict(environment: Mapping[str, str], selector: str | int) -> dict[str, str]:
+    """The environment in which a child sees only one of the visible GPUs, given by its number or its UUID."""
     amd, nvidia = amd_gpus(environment), nvidia_gpus(environment)
     amd_choice, nvidia_choice = _pick(amd, selector), _pick(nvidia, selector)
     if not (amd_choice or nvidia_choice):
-        choices = "; ".join(f"{n} is {gpu.device}" for gpus in (amd, nvidia) for n, gpu in enumerate(gpus))
+        choices = "; ".join(f"{position} is {gpu.device}" for position, gpu in numbered_gpus(environment))
         raise UsageError(
             f"there is no visible GPU {str(selector)!r}. "
             + (f"Visible GPUs count from 0: {choices}." if choices else "No GPU is visible: run `rocprof-gate doctor`.")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -98,7 +99,8 @@ def test_opencl(measure):
 
 
 def test_torch_with_the_example_and_a_test_that_profiles_itself(measure):
-    pytest.importorskip("torch")
+    if find_spec("torch") is None:  # pytester forgets what a test imported, and torch cannot be imported twice.
+        pytest.skip("no PyTorch")
     source = """
 @pytest.mark.gpu_profile
 def test_profiles_itself():
