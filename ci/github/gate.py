@@ -83,7 +83,7 @@ def _summarise(status: int, against: str) -> None:
     text = MARKDOWN.read_text(encoding="utf-8") if MARKDOWN.exists() else "## The GPU gate left no report\n"
     # An ordinary test can fail too, under a report that found nothing slower.
     if status:
-        text += f"\n**The job failed** with exit status {status}; its log has the details.\n"
+        text = text.replace("\n", f"\n\n**The job failed** with exit status {status}; see its log.\n", 1)
     if status == 1 and against == "committed" and RUN.exists():
         download = ["gh", "run", "download", os.environ["GITHUB_RUN_ID"], "-n", _input("artifact"), "-D", str(RESULTS)]
         accept = ["rocprof-gate", "accept", str(RUN), f"--baseline={_input('baseline')}", "-k"]

@@ -41,20 +41,26 @@
         artifact)
           baseline=rocprof-results/baseline.json
           "$GPU_GATE_PYTHON" - "$baseline" <<'PYTHON'
-      import os, pathlib, sys, urllib.parse, urllib.request
+      import io, os, pathlib, sys, urllib.parse, urllib.request, zipfile
       branch = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or os.environ["CI_DEFAULT_BRANCH"]
       project = os.environ.get("CI_MERGE_REQUEST_PROJECT_ID") or os.environ["CI_PROJECT_ID"]
       job = os.environ["GPU_GATE_BASELINE_JOB"]
       request = urllib.request.Request(
           f"{os.environ['CI_API_V4_URL']}/projects/{project}/jobs/artifacts/{urllib.parse.quote(branch, safe='')}"
-          f"/raw/rocprof-results/run.json?job={urllib.parse.quote(job, safe='')}"
+          f"/download?job={urllib.parse.quote(job, safe='')}"
       )
-      request.add_unredirected_header("JOB-TOKEN", os.environ["CI_JOB_TOKEN"])
+      token = os.environ.get("GPU_GATE_TOKEN")
+      request.add_unredirected_header("PRIVATE-TOKEN" if token else "JOB-TOKEN", token or os.environ["CI_JOB_TOKEN"])
       try:
-          pathlib.Path(sys.argv[1]).write_bytes(urllib.request.urlopen(request, timeout=60).read())
-      except OSError as error:
-          sys.exit(f"Cannot download the run of the job {job} on {branch}: {error}. Let a pipeline pass there first.")
+          archive = zipfile.ZipFile(io.BytesIO(urllib.request.urlopen(request, timeout=60).read()))
+          pathlib.Path(sys.argv[1]).write_bytes(archive.read("rocprof-results/run.json"))
+      except (OSError, KeyError, zipfile.BadZipFile) as error:
+          sys.exit(
+              f"Cannot download the run of the job {job} on {branch}: {error}. Let a pipeline pass there first. "
+              "If the job's token is refused, set GPU_GATE_TOKEN to one with the scope read_api."
+          )
       PYTHON
+          unset GPU_GATE_TOKEN
           ;;
         *) echo "GPU_GATE_AGAINST must be committed, artifact, merge-base or nothing." >&2; exit 2 ;;
       esac

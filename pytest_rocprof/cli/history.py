@@ -6,6 +6,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import store
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=_DEFAULT_OUTPUT, metavar="FILE.html", help="default: %(default)s"
     )
+    parser.add_argument("-k", dest="text", default="", metavar="TEXT", help="only tests whose id holds this text")
     parser.add_argument("--threshold", metavar="PERCENT", help="the smallest move that is marked (default: 3%%)")
     parser.add_argument("--format", choices=tables.FORMATS, default="table", help="of the list of marks")
 
@@ -40,7 +42,10 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix.lower() != ".html":
         raise UsageError(f"the plots are HTML, so {args.output} must end in .html. For data, use --format json or csv.")
     check_report_path(args.output)
-    history = build_history(list(_runs(args.runs)), threshold)
+    runs = [replace(run, tests={k: e for k, e in run.tests.items() if args.text in k}) for run in _runs(args.runs)]
+    if args.text and not any(run.tests for run in runs):
+        raise UsageError(f"no test's id holds {args.text!r}. Check -k, or leave it out.")
+    history = build_history(runs, threshold)
     if len(history.commits) < 2 or not history.tests:
         raise InputError("a history needs timed runs of at least two commits. Keep each commit's --rocprof-save file.")
     write_file(args.output, page.render(history))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
@@ -46,15 +46,15 @@ def failure_message(result: Result, comparison: Comparison) -> str:
 def comparison_summary(comparison: Comparison, *, details: bool, verbose: bool = False, warn_only: bool = False) -> str:
     """Counts, and a few lines on each test that needs attention. `details` adds each failure's whole message."""
     lines = [f"{wording.source(comparison.backend, comparison.device)}; {_rule(comparison)}"]
-    if details:
-        failed = [result for result in comparison.tests.values() if comparison.fails(result) and result.total]
-        for result in failed[: None if verbose else _DETAILS_SHOWN]:
-            lines += ["", _test_id(result.id, verbose), *_indent([failure_message(result, comparison)])]
+    failed = [result for result in comparison.tests.values() if details and comparison.fails(result) and result.total]
+    in_full = {result.id: result for result in failed[: None if verbose else _DETAILS_SHOWN]}
+    for test_id, result in in_full.items():
+        lines += ["", _test_id(test_id, verbose), *_indent([failure_message(result, comparison)])]
     for verdict, title in _TITLES.items():
         results = [result for result in comparison.tests.values() if result.verdict is verdict]
         if verbose or verdict is not Verdict.UNCHANGED:
             lines += _section(title, (_item(r, comparison.backend, verbose) for r in results), len(results), verbose)
-    lines += _asides(comparison, verbose)
+    lines += _asides(comparison, verbose, in_full)
     lines += ["", *(f"error: {error}" for error in comparison.errors)]
     lines += filter(None, [wording.tally(comparison), wording.headline(comparison, warn_only=warn_only)])
     return log_safe("\n".join(lines))
@@ -83,7 +83,7 @@ def _details(result: Result, found: list[Row], said: str) -> list[str]:
     blocks = [_series_block(row) for row in shown]
     if hidden := sum(row.series.kind != "total" for row in blamed[_SERIES_SHOWN:]):
         blocks.append([f"... and {hidden:,} more {result.verdict.value}; a report lists them all"])
-    blocks.append([remark for remark in wording.remarks(result) if remark != said])
+    blocks.append([rest for remark in wording.remarks(result) if (rest := remark.removeprefix(said).strip("\n"))])
     for title, values in (("Differences in the environment:", result.environment), ("Figures:", result.figures)):
         blocks.append([title, *_indent(wording.pairs(values))] if values else [])
     blocks.append([f"{purpose}: {command}" for purpose, command in wording.commands(result)])
@@ -114,12 +114,12 @@ def _item(result: Result, backend: str, verbose: bool) -> list[str]:
     return [line, f"  To lock in: {printable(result.commands['accept'])}"] if locks_in else [line]
 
 
-def _asides(comparison: Comparison, verbose: bool) -> list[str]:
+def _asides(comparison: Comparison, verbose: bool, in_full: Container[str] = ()) -> list[str]:
     """What was not gated, and the notes. A note that many tests share stands once."""
     ungated = ([f"{_test_id(test_id, verbose)}: {printable(why)}"] for test_id, why in comparison.ungated.items())
     holders: dict[str, list[str]] = {note: [] for note in comparison.notes}
     for result in comparison.tests.values():
-        for note in result.notes:
+        for note in () if result.id in in_full else result.notes:
             if note not in comparison.notes:
                 holders.setdefault(note, []).append(result.id)
     notes = (

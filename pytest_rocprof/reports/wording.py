@@ -46,7 +46,8 @@ def source(backend: str, device: Device) -> str:
     place = "" if device == Device() else f" on {printable(str(device))}"
     if backend == HOST:
         return f"Host time{place}: the host backend measures no GPU"
-    return f"GPU time{place}, " + ("from trace files" if backend == IMPORTED else f"{printable(backend)} backend")
+    # The opencl and torch backends can run on a CPU.
+    return f"Kernel time{place}, " + ("from trace files" if backend == IMPORTED else f"{printable(backend)} backend")
 
 
 def headline(comparison: Comparison, *, warn_only: bool = False) -> str:
@@ -113,10 +114,14 @@ def gist(result: Result, found: list[Row]) -> str:
     if result.verdict in (Verdict.NEW, Verdict.MISSING):
         return "not in the baseline" if result.verdict is Verdict.NEW else "in the baseline, but not in this run"
     if result.reasons or result.causes:
-        return printable((result.reasons or result.causes)[0].strip().partition("\n")[0])
+        return first_line((result.reasons or result.causes)[0])
     if found and found[0].series.change is not None:
         return f"{found[0].label} {change(found[0].series)}"
     return str(result.verdict.value)
+
+
+def first_line(text: str) -> str:
+    return printable(text.strip().partition("\n")[0])
 
 
 def movement(series: Series) -> str:
@@ -163,7 +168,7 @@ def sensitivity(series: Series) -> str:
     if series.noise is None or series.detectable is None or not math.isfinite(series.detectable):
         return ""
     return (
-        f"Noise between processes is {percent(series.noise)}; "
+        f"The noise between processes is put at {percent(series.noise)}; "
         f"the smallest slowdown that could be seen is {percent(series.detectable)}."
     )
 

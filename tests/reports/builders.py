@@ -148,4 +148,6 @@ def write_trace(path, names):
 
 
 def page_data(page):
-    return json.loads(gzip.decompress(base64.b64decode(re.search(r'id="data"[^>]*>([^<]*)', page)[1])))
+    """Each packed value of a page."""
+    packs = re.findall(r'type="text/plain">([^<]*)', page)
+    return [json.loads(gzip.decompress(base64.b64decode(pack))) for pack in packs]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from pytest_rocprof.analysis.comparison import Verdict
 from pytest_rocprof.analysis.history import build_history
 from pytest_rocprof.cli import main
 from pytest_rocprof.reports.files import write_report
@@ -128,6 +129,12 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit):
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
 
 
+def test_a_row_deep_in_a_large_suite_opens_its_own_kernels(visit, path):
+    results = [make.result(f"t[{n:02}]", Verdict.UNCHANGED, kernel=f"kernel_of_{n}") for n in range(60)]
+    write_report(path, make.comparison(*results), make.run())
+    expect(visit("#" + anchor("t[57]")).locator(".inner .toggle")).to_have_text(["total GPU time", "kernel_of_57"])
+
+
 @pytest.mark.parametrize("alone", [False, True])
 def test_odd_names_are_shown_as_text_and_fit_a_phone(visit, path, alone):
     run = make.run({name: make.entry({name + "x" * 300: 1000}) for name in make.ODD_NAMES})
@@ -158,7 +165,7 @@ def test_a_history_is_plotted_with_its_mark(visit, path):
     entries = [make.entry({"k": 12_000 if n >= 5 else 10_000}, seed=n) for n in range(8)]
     runs = [make.run({make.ODD_NAMES[0]: entry}, commit=f"{n}" * 40) for n, entry in enumerate(entries)]
     path.write_text(history.render(build_history(runs, 0.03)), encoding="utf-8")
-    page = visit("#" + anchor(make.ODD_NAMES[0]))
+    page = visit()
     expect(page.locator("figure circle.wash")).to_have_count(8 * 3)
     marked = page.locator("figure line.guide").get_attribute("x1")
     assert marked == page.locator("figure circle.fill").nth(5).get_attribute("cx")

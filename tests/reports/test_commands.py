@@ -53,6 +53,7 @@ def test_every_real_trace_gets_a_page_with_no_secret_in_it(corpus, tmp_path):
         (["report", "trace.txt", "-o", "trace.txt"], "overwrite"),
         (["report", "run.json", "trace.txt"], "both stored runs and traces"),
         (["history", "run.json"], "at least two commits"),
+        (["history", "run.json", "-k", "absent"], "Check -k"),
         (["history", "run.json", "-o", "a.md"], "must end in .html"),
         (["history", "run.json", "--threshold", "3"], '"3%"'),
     ],
@@ -81,7 +82,7 @@ def test_history_names_the_commit_and_writes_its_plots(tmp_path, capsys):
     assert "at 09090909, after 08080808" in lines[1]
     assert lines[2] == "1 of 1 test moved over 12 commits"
     assert "at 09090909" in (tmp_path / "rocprof-history.html").read_text()
-    assert main(["history", "runs", "--threshold=25%"]) == 0
+    assert main(["history", "runs", "--threshold=25%", "-k", "t"]) == 0
     assert "No level moved" in capsys.readouterr().out
 
 

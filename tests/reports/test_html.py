@@ -17,7 +17,7 @@ from . import builders as make
 
 def test_the_packed_boxes_give_back_each_processes_quantiles():
     page = comparison.render(make.comparison(make.slower()), make.run())
-    boxes = make.page_data(page)[0]["rows"][1]["panel"]["boxes"]
+    boxes = make.page_data(page)[0][0]["rows"][1]["panel"]["boxes"]
     unpacked = boxes["centre"] + boxes["step"] * np.cumsum(boxes["sides"]["after"], axis=1)
     wanted = [np.percentile(s.ns, [5, 25, 50, 75, 95, 99]) for s in make.slower().kernels[0].after.processes]
     np.testing.assert_allclose(unpacked, wanted, rtol=2e-4)

@@ -56,7 +56,7 @@ def test_two_shapes_of_one_kernel_are_told_apart():
 def test_an_error_keeps_its_lines_and_offers_no_way_to_accept_it():
     result = make.result("t", Verdict.ERROR, reasons=("It crashed.\nSIGSEGV",), commands=make.COMMANDS)
     assert message(result).startswith("GPU time could not be judged: It crashed.")
-    assert "SIGSEGV" in message(result)
+    assert message(result).count("It crashed.") == message(result).count("SIGSEGV") == 1
     assert "To accept" not in message(result)
 
 

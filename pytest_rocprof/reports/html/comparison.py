@@ -35,7 +35,7 @@ def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
     results = list(comparison.tests.values())
     found = [wording.rows(result, comparison.backend) for result in results]
     chosen = [wording.deciding(result, rows) for result, rows in zip(results, found, strict=True)]
-    axis = ChangeAxis(row.series for row in chosen if row)
+    axis = ChangeAxis(row.series for row in (found[0] if len(found) == 1 else chosen) if row)
     tests = [(result.id, _test_line(result, row, axis)) for result, row in zip(results, chosen, strict=True)]
     panels = [
         result_panel(result, [(_series_line(row, axis), row) for row in rows], opened)
@@ -45,7 +45,7 @@ def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
     return page.render(
         "comparison.html",
         scripts=("tables.js", "boxes.js"),
-        data=panels,
+        panels=panels,
         title=wording.headline(comparison, warn_only=warn_only),
         source=wording.source(comparison.backend, comparison.device),
         comparison=comparison,
@@ -79,11 +79,11 @@ def _finding(result: Result, backend: str) -> Finding:
             how_much += f"; the test's total {wording.change(result.total)}"
         counts = len(series.before.processes), len(series.after.processes)
         processes = f"{plural(counts[0], 'process')} before, {counts[1]} after"
-        processes += ": the noise is assumed" if counts == (1, 1) else ""
+        processes = "one process a side, so noise is assumed" if counts == (1, 1) else processes
         interval, *others = wording.certainty(series)
         how_sure = [interval, ", ".join(others), processes]
         why = [*wording.explanations(series), *why]
-    why = [reason for reason in why if reason != what] + wording.pairs(result.environment)
+    why = [line for line in map(wording.first_line, why) if line != what] + wording.pairs(result.environment)
     if len(why) > _REASONS_SHOWN:
         why[_REASONS_SHOWN - 1 :] = [f"and {len(why) - _REASONS_SHOWN + 1} more; open the test"]
     return Finding(result.id, _BADGES[result.verdict], what, how_much, how_sure, why)

@@ -30,7 +30,7 @@ def render(history: History) -> str:
     return page.render(
         "history.html",
         scripts=("tables.js", "trends.js"),
-        data=[panel for _, _, panel in listed],
+        panels=[panel for _, _, panel in listed],
         title=words.headline(history),
         source=wording.source(first.backend, first.device),
         threshold=percent(history.threshold),
@@ -47,7 +47,8 @@ def render(history: History) -> str:
 
 def _test(history: History, test_id: str) -> tuple[str, Line, dict[str, Any]]:
     """A test stands under its total, unless a kernel has moved for the worse."""
-    trends = words.labelled(history, test_id)
+    total, *kernels = words.labelled(history, test_id)
+    trends = [total, *sorted(kernels, key=lambda kernel: (not kernel[1].marks, -kernel[1].points[-1].ns))]
     lines = [_line(history, label, trend) for label, trend in trends]
     worst = min(range(len(lines)), key=lambda n: _ORDER.index(lines[n].badge))
     rows = [

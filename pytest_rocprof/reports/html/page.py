@@ -19,6 +19,9 @@ from ...analysis.wording import number
 from ...model.units import format_ns
 from ..text import printable
 
+#: Opening a row unpacks only this many, however large the suite.
+_PANELS_PER_PACK = 25
+
 
 class Cell(NamedTuple):
     text: str = ""
@@ -78,8 +81,11 @@ def finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def render(template: str, *, scripts: Sequence[str], data: Any, **values: Any) -> str:
-    """Fill a template. The page's policy lets only these scripts run, and nothing be fetched."""
+def render(template: str, *, scripts: Sequence[str], panels: Sequence[Any], **values: Any) -> str:
+    """Fill a template. `panels` is what opens under each row of its main table.
+
+    The page's policy lets only these scripts run, and nothing be fetched.
+    """
     environment = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0], "assets"),
         autoescape=True,
@@ -88,13 +94,14 @@ def render(template: str, *, scripts: Sequence[str], data: Any, **values: Any) -
         lstrip_blocks=True,
         finalize=_visible,
     )
-    environment.globals["anchor"] = anchor
+    environment.globals |= {"anchor": anchor, "packed": _packed}
     script = "\n".join(map(_asset, ("page.js", *scripts)))
     return environment.get_template(template).render(
         style=Markup(_asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=_packed(data),
+        panels=[_packed(panels[n : n + _PANELS_PER_PACK]) for n in range(0, len(panels), _PANELS_PER_PACK)],
+        panels_per_pack=_PANELS_PER_PACK,
         version=__version__,
         **values,
     )

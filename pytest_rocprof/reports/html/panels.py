@@ -39,9 +39,11 @@ def _series_panel(row: Row) -> dict[str, Any]:
     label, series = row
     sides = wording.sides(series)
     names = [name for name, _ in sides] if len(sides) > 1 else ["value"]
-    facts = [_facts(side, series) for _, side in sides]
-    body = [[name, *(fact.get(name, "") for fact in facts)] for name in dict.fromkeys(n for f in facts for n in f)]
-    tables = [[["", *names], *body], _counters(series, names)] if sides else []
+    tables = [
+        _by_side(["Time", *names], [wording.side_cells(side, series) for _, side in sides]),
+        _by_side(["Launch", *names], [_launch(side) for _, side in sides]),
+        _counters(series, names),
+    ]
     return {
         "about": printable(series.name) if series.kind == "kernel" and series.name != label else "",
         "remarks": _texts([wording.evidence(series), *wording.explanations(series), wording.sensitivity(series)]),
@@ -50,10 +52,14 @@ def _series_panel(row: Row) -> dict[str, Any]:
     }
 
 
-def _facts(side: Side, series: Series) -> dict[str, str]:
-    facts = wording.side_cells(side, series)
+def _by_side(header: list[str], sides: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    names = dict.fromkeys(name for side in sides for name in side)
+    return [header, *([name, *(side.get(name, "") for side in sides)] for name in names)] if names else []
+
+
+def _launch(side: Side) -> dict[str, str]:
     shapes = (("grid", side.kernel.grid), ("block", side.kernel.block)) if side.kernel else ()
-    facts |= {name: "x".join(map(str, sizes)) for name, sizes in shapes if sizes}
+    facts = {name: "x".join(map(str, sizes)).removesuffix("x1x1") for name, sizes in shapes if sizes}
     for name, value in side.resources._asdict().items() if side.resources else ():
         if value is not None:
             facts[_RESOURCES[name]] = format_bytes(value) if name.endswith("bytes") else str(value)

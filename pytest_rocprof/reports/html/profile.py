@@ -29,7 +29,7 @@ def render(measured: Comparison, run: Run) -> str:
     return page.render(
         "profile.html",
         scripts=("tables.js", "boxes.js"),
-        data=[_panel(result, run.backend) for result in results],
+        panels=[_panel(result, run.backend) for result in results],
         title=f"{plural(len(results), 'test')} measured, with no baseline",
         source=wording.source(run.backend, run.device),
         time_name=wording.time_name(run.backend),

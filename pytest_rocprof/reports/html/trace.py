@@ -29,7 +29,7 @@ def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
     return page.render(
         "trace.html",
         scripts=("tables.js", "timeline.js"),
-        data={**{str(n): _panel(row) for n, row in enumerate(shown)}, "timeline": lanes},
+        panels=[_panel(row) for row in shown],
         title=f"Where the time went in {name}",
         source="; ".join([*devices, plural(summary.processes, "process")]),
         summary=summary,

@@ -1,7 +1,7 @@
 // The distribution of each process, before and after, on one time axis.
 
 charts.boxes = ({ centre, step, sides }) => {
-  const WIDTH = Math.min(560, innerWidth - 50), LEFT = 50, RIGHT = WIDTH - 24, PITCH = 13, GAP = 10;
+  const WIDTH = Math.min(560, innerWidth - 50), LEFT = 50, RIGHT = WIDTH - 24, GAP = 10;
   const groups = Object.entries(sides).map(([name, packed]) => ({
     name,
     processes: packed.map((steps) => {
@@ -10,6 +10,7 @@ charts.boxes = ({ centre, step, sides }) => {
     }),
   }));
   const all = groups.flatMap((group) => group.processes);
+  const PITCH = all.length > 4 ? 13 : 28;
   const least = Math.min(...all.map((q) => q[0]));
   const [most95, most99] = [4, 5].map((index) => Math.max(...all.map((q) => q[index])));
   // One far outlier must not squeeze the boxes to nothing.

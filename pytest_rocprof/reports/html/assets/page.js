@@ -10,15 +10,21 @@ const element = (tag, attributes, ...children) => fill(document.createElement(ta
 const shape = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-let unpacked;
-function pageData() {
-  if (!unpacked) {
-    const text = atob(document.getElementById("data").textContent);
+// The JSON value in an element, which holds it gzipped and in base64.
+function unpack(holder) {
+  if (!holder.unpacked) {
+    const text = atob(holder.textContent);
     const bytes = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-    unpacked = new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+    holder.unpacked = new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
-  return unpacked;
+  return holder.unpacked;
+}
+
+// What opens under a row of the main table, given its tbody.
+async function panelOf({ dataset: { index } }) {
+  const size = document.getElementById("panels-0").dataset.size;
+  return (await unpack(document.getElementById(`panels-${Math.floor(index / size)}`)))[index % size];
 }
 
 // With `step`, as many digits as tell one tick from the next.
@@ -48,4 +54,3 @@ document.getElementById("theme").addEventListener("click", () => {
   style.colorScheme = dark ? "light" : "dark";
   dispatchEvent(new Event("themechange"));
 });
-addEventListener("load", () => setTimeout(pageData, 50));

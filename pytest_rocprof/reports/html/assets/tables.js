@@ -21,16 +21,21 @@ function sortBy(heading) {
   table.append(...[...known, ...keyed.filter(({ key }) => key === undefined)].map(({ body }) => body));
 }
 
+let searchable;
+async function searchText(body) {
+  const { about, rows } = await panelOf(body);
+  const inner = rows.map((row) => row.panel.about || row.line[0]);
+  return [body.rows[0].cells[0].textContent, about, ...inner].join("\n").toLowerCase();
+}
+
 async function applyFilter() {
-  const words = document.getElementById("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const tones = [...document.querySelectorAll('.chip[aria-pressed="true"]')].map((chip) => chip.dataset.tone);
   const bodies = [...document.querySelectorAll("#tests > tbody")];
-  const data = await pageData();
+  const filter = document.getElementById("filter");
+  if (filter.value) searchable ??= Promise.all(bodies.map(async (body) => (body.searched = await searchText(body))));
+  await searchable;
+  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const tones = [...document.querySelectorAll('.chip[aria-pressed="true"]')].map((chip) => chip.dataset.tone);
   for (const body of bodies) {
-    const { about, rows } = data[body.dataset.index];
-    body.searched ??= [body.rows[0].cells[0].textContent, about, ...rows.map((row) => row.panel.about || row.line[0])]
-      .join("\n")
-      .toLowerCase();
     const wanted = !tones.length || tones.includes(body.dataset.tone);
     body.hidden = !(wanted && words.every((word) => body.searched.includes(word)));
   }
@@ -77,7 +82,7 @@ function innerRow({ line: [name, note, cells, badge, graphic], panel }) {
 
 async function setOpen(row, open) {
   const toggle = row.querySelector(".toggle");
-  const test = (await pageData())[row.parentNode.dataset.index];
+  const test = await panelOf(row.parentNode);
   if (toggle.getAttribute("aria-expanded") === String(open)) return;
   toggle.setAttribute("aria-expanded", open);
   if (row.panel) {
@@ -129,4 +134,8 @@ document.addEventListener("keydown", (event) => {
 
 document.getElementById("filter")?.addEventListener("input", applyFilter);
 addEventListener("hashchange", followLink);
-addEventListener("DOMContentLoaded", followLink);
+addEventListener("DOMContentLoaded", () => {
+  const tests = document.querySelectorAll("#tests > tbody");
+  if (tests.length === 1) setOpen(tests[0].rows[0], true);
+  followLink();
+});

@@ -1,6 +1,7 @@
 // The timeline of a trace, on a canvas, as it can hold 150,000 records.
 
-pageData().then(({ timeline }) => timeline && showTimeline(timeline, document.getElementById("timeline")));
+const packedLanes = document.getElementById("lanes");
+if (packedLanes) unpack(packedLanes).then((lanes) => showTimeline(lanes, document.getElementById("timeline")));
 
 function showTimeline({ names, lanes, end }, canvas) {
   const PITCH = 26, TOP = 20;

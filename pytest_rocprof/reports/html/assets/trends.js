@@ -46,9 +46,6 @@ function drawSparkline(row, trend) {
 }
 
 document.addEventListener("rowadded", ({ target }) => drawSparkline(target, target.panel.trend));
-pageData().then((tests) => {
-  for (const body of document.querySelectorAll("#tests > tbody")) {
-    const { rows, shown } = tests[body.dataset.index];
-    drawSparkline(body.rows[0], rows[shown].panel.trend);
-  }
-});
+for (const body of document.querySelectorAll("#tests > tbody")) {
+  panelOf(body).then(({ rows, shown }) => drawSparkline(body.rows[0], rows[shown].panel.trend));
+}
