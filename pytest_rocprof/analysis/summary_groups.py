@@ -15,7 +15,7 @@ _BUILT_IN = {
         "collectives": r"all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce",
         "attention": r"attention|attn|fmha|flash|(?<![a-z])ml?h?a_(?:fwd|bwd|a\d|dec|pre)|sdpa",
         "convolution": r"conv(?!er)|winograd|igemm_(?:fwd|bwd|wrw)|im2d?2?col|col2im",
-        "GEMM": r"cijk_|gemm|gemv|matmul|mat_?mul|mul_mat|nvjet|wvsplitk|triton_tem_|(?<![a-z])b?mm_kernel",
+        "GEMM": r"cijk_|gemm|gemv|mat(?:rix)?_?mul|mul_mat|nvjet|wvsplitk|triton_tem_|(?<![a-z])b?mm_kernel",
         "elementwise": r"elementwise|pointwise|triton_poi_",
         "reductions": r"reduce|reduction|softmax|norm(?!al_)|triton_(?:red|per)_|argmax|argmin",
         "memory": r"__amd_rocclr_(?:copy|fill)",

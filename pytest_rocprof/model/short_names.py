@@ -139,7 +139,7 @@ def _digest(parts: _Parts, common: set[str], telling: set[int], width: int) -> s
             return _COMMON, False
         return _COMMON if word in common else _VARIES, _VALUE.fullmatch(word) is not None or word == "int"
 
-    head = _cut(parts.head, width * 3 // 4 if parts.words else width)
+    head = _cut(parts.head, width * 2 // 3 if telling else width - len("<..>") * bool(parts.words))
     chosen: dict[int, str] = {}
     # A template's values repeat often, and are worth a second place only where that tells two names apart.
     fresh = {word: position for position, word in reversed(list(enumerate(parts.words)))}.values()
@@ -148,7 +148,7 @@ def _digest(parts: _Parts, common: set[str], telling: set[int], width: int) -> s
         text = _render(head, parts, {**chosen, position: parts.words[position]})
         if len(text) <= width:
             chosen[position] = parts.words[position]
-        elif not chosen and (room := len(parts.words[position]) - (len(text) - width)) >= 8:
+        elif not chosen and (room := len(parts.words[position]) - (len(text) - width)) >= 10:
             chosen[position] = _cut(parts.words[position], room)
         elif not parts.template:
             break

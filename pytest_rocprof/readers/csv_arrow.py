@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -37,6 +38,7 @@ def read_regular(source: Source, header: Header, columns: Mapping[str, int]) -> 
                 return None
         for block in _blocks(stream):
             if block[-1] != ord("\n"):
+                _refuse_partial_row(source, header, bytes(block))
                 return None
             try:
                 parsed = csv.read_csv(pa.BufferReader(pa.py_buffer(block)), *options)
@@ -51,6 +53,14 @@ def read_regular(source: Source, header: Header, columns: Mapping[str, int]) -> 
     table = builder.table()
     texts = [text for labels in table.labels.values() for text in labels.texts]
     return None if any('"' in text or text != text.strip() for text in texts) else table
+
+
+def _refuse_partial_row(source: Source, header: Header, block: bytes) -> None:
+    """Says at once what reading line by line would find only at the end."""
+    *others, last = block.splitlines()
+    unquoted = re.sub(rb'"[^"]*("|$)', b"", last)
+    if others and last.strip() and unquoted.count(header.delimiter.encode()) + 1 < len(header.keys):
+        raise source.cut_short("it ends within its last line")
 
 
 def _blocks(stream: BinaryIO) -> Iterator[memoryview]:

@@ -43,9 +43,12 @@ def text_columns(source: Source, header: Header) -> set[int]:
 
 
 def _read_with_arrow(source: Source, header: Header, columns: Mapping[str, int]) -> Table | None:
+    # Only a spreadsheet changes the delimiter, and it may have changed the decimal mark too.
+    if source.encoding == "utf-16" or (header.delimiter != "," and any(map(is_float, columns))):
+        return None
     from .csv_arrow import read_regular
 
-    return read_regular(source, header, columns) if source.encoding != "utf-16" else None
+    return read_regular(source, header, columns)
 
 
 def _read_lines(source: Source, header: Header, columns: Mapping[str, int]) -> Table:

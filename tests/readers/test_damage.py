@@ -40,6 +40,14 @@ def test_a_cut_within_the_last_number(tmp_path, monkeypatch, large):
         read_traces(path)
 
 
+def test_a_cut_in_a_large_file_is_found_without_reading_it_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_table, "LARGE_BYTES", 0)
+    path = formats.kernel_csv(tmp_path, LAUNCHES[:5])
+    path.write_text(path.read_text().rpartition("int)")[0])
+    with pytest.raises(InputError, match="cut short: it ends within its last line"):
+        read_traces(path)
+
+
 def test_perfetto_cut_between_two_packets(tmp_path):
     path = tmp_path / "cut"
     path.write_bytes(b"".join(formats.perfetto_packets()[:-3]))

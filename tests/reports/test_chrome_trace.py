@@ -55,6 +55,11 @@ def test_calls_nest_as_a_stack_and_a_trace_on_another_clock_starts_at_zero(tmp_p
     assert tracks["Agent"][0][1] == 0
 
 
+def test_a_counter_pass_stays_one(tmp_path):
+    write_chrome_trace(read_traces(formats.counter_csv(tmp_path, {"SQ_WAVES": 1})), tmp_path / "out.json")
+    assert read_traces(tmp_path / "out.json")[0].serialised
+
+
 def test_ranks_keep_their_offsets(tmp_path):
     formats.kernel_csv(tmp_path, prefix="1_")
     formats.kernel_csv(tmp_path, formats.shifted(77), prefix="2_")
