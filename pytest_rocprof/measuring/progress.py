@@ -51,6 +51,6 @@ class Progress:
             self._shown = ""
 
     def _write(self, text: str) -> None:
-        self._stream.write(text)
+        self._stream.write(text.encode("ascii", "backslashreplace").decode())
         self._stream.flush()
         self._written_at = time.monotonic()

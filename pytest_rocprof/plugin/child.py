@@ -29,7 +29,7 @@ from ..measuring.journal import MAIN, Journal
 from ..measuring.spec import Spec
 from ..model.run import HOST
 from . import CHILD, MARKER, neighbours
-from .fixture import repeat, repeat_async
+from .fixture import GpuProfile, repeat, repeat_async
 from .ids import lanes_of, shard_of, stable_id
 from .ledger import status_of
 from .marker import spec_of
@@ -160,10 +160,7 @@ class Child:
         try:
             with pytest.MonkeyPatch.context() as patch:
                 if isinstance(item, pytest.Function) and (recorder := self.recorder()):
-                    body = _repeated(item.obj, recorder)
-                    if item.instance is not None:  # unittest looks an async test up on its instance.
-                        patch.setitem(vars(item.instance), item.originalname, body)
-                    patch.setattr(item, "obj", body)
+                    _repeat_body(item, recorder, patch)
                 return (yield)
         finally:
             self._stop_recording(item.session)
@@ -195,6 +192,17 @@ class Child:
                     str(error) if isinstance(error, RocprofError) else failure
                 )
                 session.shouldstop = "the device or the profiler failed"
+
+
+def _repeat_body(item: pytest.Function, recorder: Recorder, patch: pytest.MonkeyPatch) -> None:
+    """Wrapping the function itself is the one way that every runner honours, and that repeats no set-up."""
+    body = _repeated(item.obj, recorder)
+    patch.setattr(item, "obj", body)
+    if item.instance is not None:  # unittest looks an async test up on its instance.
+        patch.setitem(vars(item.instance), item.originalname, body)
+    if hasattr(benchmark := item.funcargs.get("benchmark"), "pedantic") and MARKER not in item.funcargs:
+        measured = neighbours.MeasuredBenchmark(benchmark, GpuProfile(set(), lambda: recorder))
+        patch.setitem(item.funcargs, "benchmark", measured)
 
 
 def _repeated(body: Callable[..., Any], recorder: Recorder) -> Callable[..., Any]:

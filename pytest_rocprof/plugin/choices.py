@@ -122,7 +122,7 @@ class _Reader:
     def __call__(self, name: str) -> Any:
         try:
             return value_of(self._config, name)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, pytest.UsageError) as error:
             raise UsageError(f"{self._source(name)} has a value of the wrong kind: {error}") from None
 
     def parsed(self, name: str, parse: Callable[[Any, str], _Value], default: _Value) -> _Value:

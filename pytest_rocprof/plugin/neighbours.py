@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pytest
+
+from .fixture import GpuProfile
 
 #: The plugins stay loaded, so that their options and markers still parse. Each is set only if it exists.
 _OPTIONS: dict[str, object] = {
@@ -51,3 +56,22 @@ def remove_runners(config: pytest.Config) -> None:
     for name in _RUNNERS:
         if config.pluginmanager.has_plugin(name):
             config.pluginmanager.unregister(name=name)
+
+
+class MeasuredBenchmark:
+    """pytest-benchmark's fixture can be used only once, so its call is what we repeat, and not the body around it."""
+
+    def __init__(self, benchmark: Any, profile: GpuProfile) -> None:
+        self._benchmark, self._profile = benchmark, profile
+
+    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self._benchmark(partial(self._profile, function), *args, **kwargs)
+
+    def pedantic(self, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        def measured(*inputs: Any, **named: Any) -> Any:
+            return self._profile.measure(partial(target, *inputs, **named), setup=kwargs.get("setup"))
+
+        return self._benchmark.pedantic(measured, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._benchmark, name)

@@ -1,0 +1,74 @@
+"""`run` and `calibrate`."""
+
+import json
+import shlex
+import sys
+
+import pytest_rocprof as rp
+from tests.project import kernel_names
+
+
+def script(project, text):
+    return ["--", sys.executable, project.tests(text, name="bench.py")]
+
+
+def test_a_whole_program_is_gated_like_a_test(project):
+    command = script(project, "for _ in range(20): kernel('gemm'); kernel('init')")
+    options = ["run", "--processes=2", "--baseline=base.json", "--exclude=init"]
+    project.cli(*options, *command, CI="true").expect(2, "no baseline", "rocprof-gate run --update")
+    project.cli(*options, *command).expect(0, "There was no baseline", "P99")
+    project.cli(*options, *command, US_init=900).expect(0, "1 unchanged")
+    done = project.cli(*options, *command, US_gemm=120).expect(1, "gemm is 20.0% slower")
+    accept = shlex.split(done.out.split("To accept: ")[1].split("\n")[0])
+    project.cli(*accept[1:], US_gemm=120).expect(0, "1 rewritten")
+    assert not project.leftovers
+
+
+def test_each_range_is_a_test_with_its_counters(project):
+    command = script(
+        project,
+        """
+        for step in range(10):
+            for name in "ab":
+                with standin_gpu.roctx(name):
+                    kernel(name + "_kernel", 100 if step else 9000, counters={"SQ_WAVES": 8})
+    """,
+    )
+    project.write("pmc.txt", "pmc: SQ_WAVES\npmc: GRBM_COUNT\n")
+    project.cli("run", "--processes=1", "--counters=pmc.txt", "--save=run.json", *command).expect(0, "SQ_WAVES")
+    tests = rp.load(project.folder / "run.json").tests
+    assert {key: kernel_names(entry) for key, entry in tests.items()} == {"a": ["a_kernel"], "b": ["b_kernel"]}
+    assert tests["a"].processes[0].total.ns.tolist() == [100_000] * 9
+    assert [(each["SQ_WAVES"].mean, "GRBM_COUNT" in each) for each in tests["a"].counters.values()] == [(8, True)]
+
+
+def test_each_region_is_a_test_on_any_backend(project):
+    command = script(
+        project,
+        """
+        for _ in range(10):
+            with pytest_rocprof.region("step"):
+                kernel("k")
+            kernel("outside")
+    """,
+    )
+    for backend, names in (("rocprofv3", ["k"]), ("host", ["host time"])):
+        project.cli("run", "--processes=1", f"--backend={backend}", "--save=run.json", *command).expect(0, "step")
+        assert kernel_names(rp.load(project.folder / "run.json").tests["step"]) == names
+
+
+def test_a_program_that_fails_hangs_or_launches_nothing_exits_2(project):
+    project.cli("run", *script(project, "sys.exit('out of memory')")).expect(2, "status 1", "| out of memory")
+    project.cli("run", "--timeout=1s", *script(project, "time.sleep(600)")).expect(2, "time limit")
+    project.cli("run", *script(project, "pass")).expect(2, "saw no kernel")
+    project.cli("run", "--kernels=Cijk*", *script(project, "kernel('k')")).expect(2, "matches nothing")
+    project.cli("run", "--backend=host", "--", "absent-program").expect(2, "cannot start absent-program")
+
+
+def test_calibrate_reports_each_tests_noise(project):
+    project.tests()
+    done = project.cli("calibrate", "--processes=2", "--runs=4", "--format=json", "--", "-k", "gemm or plain").expect(0)
+    assert "test_k.py::test_gemm" in json.dumps(json.loads(done.out))
+    assert "test_norm" not in done.out
+    assert len(project.standin.launches()) == 4
+    project.cli("calibrate", "--", "absent.py").expect(2, "pytest exited with status 4")

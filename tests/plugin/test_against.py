@@ -1,0 +1,116 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+TEST = """
+    import mylib
+    def test_it(gpu_profile):
+        gpu_profile(kernel, "k", mylib.US)
+        if MEASURING:
+            ran(mylib.US)
+"""
+# As a modern editable install does it: a finder that knows one package, and nothing on sys.path.
+FINDER = """
+    import sys
+    from importlib.machinery import PathFinder
+    class Finder:
+        @staticmethod
+        def find_spec(name, path=None, target=None):
+            return PathFinder.find_spec(name, [{source!r}]) if name == "mylib" else None
+    sys.meta_path.{where}Finder)
+"""
+
+
+@pytest.fixture
+def repository(project):
+    project.write(".gitignore", "__pycache__\n.pytest_cache\nbuild\n")
+    project.write("src/mylib/__init__.py", "US = 100")
+    project.tests(TEST, name="tests/test_k.py")
+    project.commit()
+    project.write("src/mylib/__init__.py", "US = 150.0")
+    return project
+
+
+def with_path(*folders):
+    return {"PYTHONPATH": os.pathsep.join([*map(str, folders), os.environ["PYTHONPATH"]])}
+
+
+def with_finder(project, where):
+    project.write("../site/finder.py", FINDER.format(source=str(project.folder / "src"), where=where))
+    project.plugins = ["finder"]
+    return with_path(project.folder.parent / "site")
+
+
+def test_each_side_runs_its_own_code_in_turns_and_the_tree_is_untouched(repository):
+    repository.tests("def test_new(gpu_profile): kernel('k')", name="tests/test_new.py")
+    before = repository.git("status", "--porcelain"), repository.git("diff")
+    paths = ["tests/test_k.py::test_it", repository.folder / "tests/test_new.py"]
+    done = repository.reported("--rocprof-against=HEAD", *paths, **with_path(repository.folder / "src"))
+    done.expect(1, "k is 50.0% slower", "--rocprof-against=HEAD")
+    assert done.verdicts == {"test_it": "regressed", "test_new": "new"}
+    pairs = [tuple(repository.ran[n : n + 2]) for n in (0, 2, 4)]
+    assert set(pairs[1:]) == {("100", "150.0"), ("150.0", "100")}
+    assert (repository.git("status", "--porcelain"), repository.git("diff")) == before
+    assert len(repository.git("worktree", "list").splitlines()) == 1
+    assert not repository.leftovers
+
+
+def test_an_editable_installs_finder_is_overruled(repository):
+    repository.pytest("--rocprof-against=HEAD", cwd="tests", **with_finder(repository, "append(")).expect(1, "50.0%")
+
+
+def test_a_ref_that_imports_the_working_tree_is_refused(repository):
+    done = repository.pytest("--rocprof-against=HEAD", **with_finder(repository, "insert(0, "))
+    done.expect(4, "src/mylib/__init__.py from the working tree")
+
+
+def test_one_installed_copy_for_both_sides_is_refused_unless_the_ref_gets_its_own(repository):
+    site = repository.folder.parent / "site-packages"
+    shutil.copytree(repository.folder / "src", site)
+    repository.pytest("--rocprof-against=HEAD", **with_path(site)).expect(4, "both sides loaded")
+
+    python = repository.write("../python", f'#!/bin/sh\nPYTHONPATH="$OLD:$PYTHONPATH" exec {sys.executable} "$@"')
+    python.chmod(0o755)
+    options = [f"--rocprof-against-python={python}", "--rocprof-against-env=OLD={ref}/src"]
+    repository.pytest("--rocprof-against=HEAD", *options, **with_path(site)).expect(1, "50.0% slower")
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_library_from_a_shared_jit_folder_is_refused_until_the_ref_is_built_apart(project):
+    project.write("speed.c", "int us(void) { return 100; }")
+    project.tests("""
+        import ctypes
+        def test_it(gpu_profile): kernel("k", ctypes.CDLL(os.environ["JIT"] + "/speed.so").us())
+    """)
+    project.commit()
+    project.write("speed.c", "int us(void) { return 200; }")
+    build, jit = 'mkdir -p "$JIT" && cc -shared -fPIC speed.c -o "$JIT/speed.so"', project.folder.parent / "jit"
+    project.run("sh", "-c", build, JIT=jit).expect(0)
+    project.pytest("--rocprof-against=HEAD", JIT=jit).expect(4, "both sides loaded", "speed.so")
+    apart = ["--rocprof-against=HEAD", "--rocprof-against-env=JIT={ref}/out"]
+    project.pytest(*apart, JIT=jit).expect(4, "at HEAD, the test failed")
+    project.pytest(*apart, "--rocprof-against-build=echo no compiler; false", JIT=jit).expect(4, "| no compiler")
+    project.pytest(*apart, f"--rocprof-against-build={build}", JIT=jit).expect(1, "100.0% slower")
+
+
+def test_the_ref_gets_its_own_submodules_without_their_remote(project):
+    project.write("../remote/mylib.py", "US = 100")
+    project.commit(cwd="../remote")
+    project.ini("pythonpath = vendor")
+    project.tests(TEST)
+    project.git("init", "-q")
+    project.git("submodule", "add", "-q", "../remote", "vendor")
+    project.commit()
+    shutil.rmtree(project.folder.parent / "remote")
+    project.write("vendor/mylib.py", "US = 300.0")
+    project.pytest("--rocprof-against=HEAD").expect(1, "200.0% slower")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_ref_that_cannot_be_found_is_named(project):
+    project.tests()
+    project.pytest("--rocprof-against=main").expect(4, "needs a git repository")
+    project.commit()
+    project.pytest("--rocprof-against=origin/main").expect(4, "no commit 'origin/main'", "fetch")

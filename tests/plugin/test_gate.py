@@ -1,0 +1,172 @@
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+from tests import standin
+
+
+def test_a_slower_kernel_is_an_ordinary_failure_and_its_commands_work(project):
+    project.tests()
+    project.record()
+    assert set(project.gate().expect(0, "2 unchanged").verdicts.values()) == {"unchanged"}
+    assert project.ran == ["plain"]
+
+    done = project.gate("--junitxml=junit.xml", US_gemm=1100)
+    done.expect(1, "1 failed, 2 passed", "gemm is 10.0% slower", "1.000 ms", "1.100 ms", "interval", "Mann-Whitney")
+    assert done.verdicts == {"test_gemm": "regressed", "test_norm": "unchanged"}
+    cases = {case.get("name"): case for case in ElementTree.parse(project.folder / "junit.xml").iter("testcase")}
+    assert [name for name, case in cases.items() if case.find("failure") is not None] == ["test_gemm"]
+    assert "unchanged" in [each.get("value") for each in cases["test_norm"].iter("property")]
+
+    reproduce, accept = (
+        shlex.split(done.out.split(f"To {verb}: ")[1].split("\n")[0]) for verb in ("reproduce", "accept")
+    )
+    project.pytest(*reproduce[1:], US_gemm=1100).expect(1, "1 failed")
+    project.pytest(*accept[1:], US_gemm=1100).expect(0, "1 rewritten")
+    project.gate(US_gemm=1100).expect(0, "2 unchanged")
+    project.gate().expect(0, "1 improved", "--rocprof-update")
+    assert not project.leftovers
+
+
+def test_only_suspects_are_measured_again_and_a_saved_run_has_every_process(project):
+    project.ini(processes=5)
+    project.tests()
+    project.record("--rocprof-processes=2")
+    done = project.gate(US_norm=200).expect(1)
+    processes = {key: test["total"]["after"]["processes"] for key, test in done.report["tests"].items()}
+    assert processes == {"test_k.py::test_gemm": 1, "test_k.py::test_norm": 5}
+
+    done = project.gate("--rocprof-save=run.json", "--rocprof-processes=2").expect(0)
+    assert {test["total"]["after"]["processes"] for test in done.report["tests"].values()} == {2}
+
+
+def test_one_slow_process_fails_nothing_even_if_only_one_was_asked_for(project):
+    project.tests("""
+        FIRST = MEASURING and os.environ.get("HICCUP") and not os.path.exists("hiccup")
+        if FIRST:
+            open("hiccup", "w").close()
+        def test_it(gpu_profile):
+            kernel("k", 300 if FIRST else 100)
+    """)
+    project.record()
+    done = project.gate("--rocprof-processes=1", HICCUP=1).expect(0)
+    assert done.report["tests"]["test_k.py::test_it"]["total"]["after"]["processes"] == 3
+
+
+def test_the_first_gate_records_a_baseline_but_not_in_ci(project):
+    project.tests()
+    assert "no baseline" in project.gate(CI="true").expect(4, "--rocprof-update").err
+    assert not (project.folder / "gpu-baselines").exists()
+    project.gate().expect(0, "There was no baseline, so nothing was compared", "2 added")
+    assert project.baseline_file.name.endswith("gfx942-304cu-rocprofv3.json")
+
+
+def test_warn_only_reports_in_full_and_waives_verdicts_but_not_faults(project):
+    project.tests()
+    project.record()
+    done = project.gate("--rocprof-warn-only", US_norm=150).expect(0, "3 passed", "norm is 50.0% slower", "P95")
+    assert done.verdicts["test_norm"] == "regressed"
+    project.standin.configure(fault="no_output")
+    project.gate("--rocprof-warn-only").expect(4, "3 passed", "saw no kernel")
+
+
+def test_new_and_missing_tests_fail_only_in_strict_mode(project):
+    source = project.tests(name="tests/test_k.py")
+    project.record()
+    source.write_text(source.read_text().replace("def test_norm", "def test_renamed"))
+    expected = {"test_gemm": "unchanged", "test_renamed": "new", "test_norm": "missing"}
+    assert project.gate("tests").expect(0).verdicts == expected
+    assert project.gate("-k", "gemm").expect(0).verdicts == {"test_gemm": "unchanged"}
+    project.gate("--rocprof-strict").expect(1, "1 failed, 2 passed")
+
+    source.write_text(source.read_text().replace("def test_renamed", "def renamed"))
+    project.gate("--rocprof-strict").expect(1, "2 passed", "1 missing")
+
+
+def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(project, tmp_path, monkeypatch):
+    project.tests()
+    project.record()
+    standin.install(tmp_path, monkeypatch, architecture="gfx90a")
+    project.gate().expect(4, "has no baseline for", "gfx90a", "gfx942", "--rocprof-update")
+    project.record(US_gemm=3000)
+    assert len(list((project.folder / "gpu-baselines").iterdir())) == 2
+    project.gate(US_gemm=3000).expect(0, "2 unchanged")
+    project.gate("--rocprof-backend=host").expect(4, "with the host backend")
+
+
+def test_nothing_measured_or_compared_is_never_green(project):
+    source = project.tests()
+    project.record()
+    done = project.gate("--junitxml=junit.xml", PYTEST_ROCPROF_ROCPROFV3="/absent/rocprofv3").expect(4, "2 failed")
+    assert "found no backend" in done.err
+    assert done.report["outcome"] == "error"
+    assert (project.folder / "junit.xml").read_text().count("<failure") == 2
+
+    source.rename(source.with_name("test_moved.py"))
+    project.gate().expect(4, "Nothing was compared")
+    project.tests("def test_plain(): pass", name="test_moved.py")
+    project.gate().expect(4, "no test is marked")
+    project.tests("pytest.skip('no GPU', allow_module_level=True)", name="test_moved.py")
+    project.gate().expect(4, "Nothing was compared")
+
+
+def test_a_filter_that_selects_no_marked_test_is_only_a_note(project):
+    project.tests()
+    project.record()
+    project.gate("-k", "plain").expect(0, "No marked test was selected")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text.replace(' "tests"', '<<<<<<< HEAD\n "tests"'), "merge conflict at line"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "format version 99"),
+    ],
+)
+def test_a_baseline_that_cannot_be_read_is_left_alone(project, damage, message):
+    project.tests()
+    project.record("--rocprof-processes=1")
+    text = damage(project.baseline_file.read_text())
+    project.baseline_file.write_text(text)
+    project.gate().expect(4, message)
+    project.pytest("--rocprof-update").expect(4, message)
+    assert project.baseline_file.read_text() == text
+    assert len(project.standin.launches()) == 1
+
+
+def test_budgets_need_no_baseline_and_do_not_fail_an_update(project):
+    project.tests("""
+        @pytest.mark.gpu_profile(budget={"p50": "150us", "launches": 1})
+        def test_it():
+            kernel("k")
+    """)
+    project.pytest("--rocprof").expect(0)
+    project.pytest("--rocprof", US_k=200).expect(1, "1 failed", "150.0 us")
+    project.pytest("--rocprof-update", US_k=200).expect(0, "1 passed", "150.0 us")
+
+
+def test_shifted_positional_ids_follow_their_values(project):
+    text = """
+        @pytest.mark.parametrize("shape", {})
+        def test_it(gpu_profile, shape):
+            kernel("k", shape[0])
+    """
+    project.tests(text.format([(100,), (200,)]))
+    project.record()
+    project.tests(text.format([(400,), (100,), (200,)]))
+    expected = {"test_it[shape0]": "new", "test_it[shape1]": "unchanged", "test_it[shape2]": "unchanged"}
+    assert project.gate().expect(0).verdicts == expected
+
+    project.record("-k", "shape0")
+    assert set(project.gate().expect(0).verdicts.values()) == {"unchanged"}
+    project.record()
+    medians = {key: entry.processes[0].total.ns[0] for key, entry in project.baseline.items()}
+    assert medians == {"test_it[shape0]": 400_000, "test_it[shape1]": 100_000, "test_it[shape2]": 200_000}
+
+
+def test_github_gets_an_annotation_on_the_line_of_the_test(project):
+    line = project.tests(name="sub/test_k.py").read_text().split("def test_norm")[0].count("\n")
+    project.record()
+    done = project.gate(US_norm=200, GITHUB_ACTIONS="true", GITHUB_WORKSPACE=project.folder.parent)
+    done.expect(1, f"\n::error file=project/sub/test_k.py,line={line},")
