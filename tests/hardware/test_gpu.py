@@ -1,3 +1,4 @@
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def measure(pytester, backend, *arguments, status=0):
     options = (f"--rocprof-backend={backend}", "--rocprof-processes=2", f"--rocprof-save={saved}")
     result = pytester.runpytest_subprocess("--rocprof", *options, *arguments)
     assert result.ret == status
-    if not saved.exists() or status:
+    if status:
         return result
     return {name.partition("::")[2]: entry for name, entry in pytest_rocprof.load(saved).tests.items()}
 
@@ -119,9 +120,9 @@ def test_framework_examples(pytester, backend, example):
 
 
 def test_hip_example(pytester, amd):
-    tests = measure(pytester, "rocprofv3", EXAMPLES / "hip")
-    if not tests:
+    if not (shutil.which("hipcc") or shutil.which("hipcc", path="/opt/rocm/bin")):
         pytest.skip("no hipcc")
+    tests = measure(pytester, "rocprofv3", EXAMPLES / "hip")
     assert launches_per_round(tests["test_saxpy"]) == {100}
 
 
