@@ -1,0 +1,116 @@
+"""How the cost of a baseline and of measuring grows, beside `json.loads` of the same files and plain pytest.
+
+python benchmarks/scale.py
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from tabulate import tabulate
+
+import pytest_rocprof as rp
+from pytest_rocprof.model.device import Device
+from pytest_rocprof.model.kernel import Kernel, Resources
+from pytest_rocprof.model.rounds import Part, StartIndex, build_process
+from pytest_rocprof.model.run import Entry, Process, Run
+from pytest_rocprof.model.samples import Samples
+from pytest_rocprof.model.trace import Dispatches, Trace, Window
+
+KERNELS, PROCESSES, ROUNDS = 20, 5, 300
+NAME = "void library::detail::kernel_{}<float, 256, 128, library::Epilogue<half, true>>(library::Params<float, 4>)"
+GATE = "import sys, pytest_rocprof as rp; print(rp.compare(*map(rp.load, sys.argv[1:])).outcome)"
+PARSE = "import sys, json; [json.loads(open(path).read()) for path in sys.argv[1:]]"
+
+
+def kernel(number: int) -> Kernel:
+    return Kernel(NAME.format(number), (65536, 1, 1), (256, 1, 1))
+
+
+def suite(tests: int, seed: int) -> Run:
+    """No two tests share a kernel, and these take 5 us to 5 ms, with 2% of noise: the worst case for the file's size."""
+    typical_ns = 5000 * 1000 ** np.random.default_rng(0).random((tests, KERNELS, 1))
+    rng, entries = np.random.default_rng(seed), {}
+    for test in range(tests):
+        kernels, processes = [kernel(test * KERNELS + n) for n in range(KERNELS)], []
+        for _ in range(PROCESSES):
+            ns = typical_ns[test] * rng.normal(1, 0.003) * rng.lognormal(0, 0.02, (KERNELS, ROUNDS))
+            timed = {each: Samples.of(row) for each, row in zip(kernels, ns, strict=True)}
+            resources = dict.fromkeys(kernels, Resources(64, 0, 32, 16384, 0))
+            total = Samples.of(ns.sum(axis=0))
+            processes.append(Process(total, timed, resources, host=total, readings={"clock_mhz": 2100}))
+        entries[f"tests/test_ops.py::test_operator[case{test}]"] = Entry(tuple(processes))
+    return Run(entries, "rocprofv3", Device("AMD Instinct MI300X", "gfx942", 304))
+
+
+def seconds(*command: object, cwd: Path | None = None) -> float:
+    """The best of three whole processes."""
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, command)], cwd=cwd, env=environment, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def stored(tests: int, folder: Path) -> list[object]:
+    files = [folder / "baseline.json", folder / "current.json"]
+    for seed, file in enumerate(files, 1):
+        rp.save(suite(tests, seed), file)
+    ours, peer = seconds("-c", GATE, *files), seconds("-c", PARSE, *files)
+    return [tests, files[0].stat().st_size / 1e6, ours, peer, ours / peer]
+
+
+def measured(tests: int, folder: Path) -> list[object]:
+    test = f"@pytest.mark.parametrize('n', range({tests}))\n@pytest.mark.gpu_profile(rounds=20, warmup=1)\n"
+    (folder / "test_many.py").write_text(f"import pytest\n{test}def test_it(n): pass\n")
+    plain = ["-m", "pytest", "-p", "rocprof", "-q"]
+    ours = seconds(*plain, "--rocprof", "--rocprof-backend=host", "--rocprof-processes=1", cwd=folder)
+    peer = seconds(*plain, cwd=folder)
+    return [tests, ours, peer, ours / peer]
+
+
+def launches(count: int, folder: Path) -> list[object]:
+    """One test, from its five traces to a verdict on the stored run."""
+    rng = np.random.default_rng(0)
+    starts = np.arange(count) * 20_000
+    table = [kernel(n) for n in range(KERNELS)], [Resources()] * KERNELS, np.arange(count) % KERNELS
+    traces = [Trace(Dispatches(*table, starts, starts + rng.integers(9000, 9400, count))) for _ in range(PROCESSES)]
+    windows = [Window(start, start + 20_000 * KERNELS - 1) for start in starts[::KERNELS].tolist()]
+    start = time.perf_counter()
+    parts = [Part(trace, StartIndex(starts).within(windows)) for trace in traces]
+    run = Run({"test": Entry(tuple(build_process([part], len(windows)) for part in parts))})
+    rp.save(run, folder / "long.json")
+    json.dumps(rp.compare(rp.load(folder / "long.json"), run).to_dict())
+    return [count, (folder / "long.json").stat().st_size / 1e3, time.perf_counter() - start]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        launches(1000, folder)  # Imports are no part of the growth.
+        for header, rows in (
+            (
+                ["Tests", "MB", "Load both, check, compare (s)", "json.loads (s)", "Ratio"],
+                [stored(n, folder) for n in (100, 1000)],
+            ),
+            (
+                ["Tests", "One measuring process and the session (s)", "Plain pytest (s)", "Ratio"],
+                [measured(n, folder) for n in (100, 1000)],
+            ),
+            (
+                ["Launches in each process", "kB", "Traces to verdict (s)"],
+                [launches(n, folder) for n in (10**4, 10**5, 10**6)],
+            ),
+        ):
+            print(tabulate(rows, header, tablefmt="github", floatfmt=".2f", intfmt=","), end="\n\n")
+
+
+if __name__ == "__main__":
+    main()
