@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, UsageError
+from ..model.collector import collector_paused
 from ..model.run import Run
 from . import schema
 from .decoding import decode
@@ -33,6 +34,7 @@ def find_runs(path: Path) -> list[Path]:
     return [file for file in files if file.is_file() and _is_run(file)]
 
 
+@collector_paused()
 def read_run(path: Path) -> Run:
     try:
         document = _parse(path, _read_text(path))
