@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from ..model.run import Counter
 from ..model.trace import Spans, Trace, Window
 from .bounds import classify
 from .summary_activity import Gpu, lanes
+from .summary_counters import counters_by_kernel, dimensions_by_kernel
 from .summary_durations import Durations, kernel_durations
 from .summary_groups import OTHER, group_of
-from .summary_passes import counter_columns, main_pass
+from .summary_passes import main_pass
 
 _GAPS = 5
 
@@ -33,6 +34,17 @@ class KernelRow:
     counters: Mapping[str, Counter]
     #: From `bounds.classify`.
     bound: str
+    #: For a counter and a dimension, such as `XCC`: each unit's mean per dispatch, summed over the other dimensions.
+    dimensions: Mapping[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        counters: dict[str, dict[str, Any]] = {
+            name: {"mean": mean, "count": count} for name, (mean, count) in self.counters.items()
+        }
+        for (name, dimension), means in self.dimensions.items():
+            counters[name].setdefault("dimensions", {})[dimension] = list(means)
+        kinds = {"group": self.group, "bound": self.bound or None}
+        return {"name": self.name, **vars(self.durations), "share": self.share, **kinds, "counters": counters}
 
 
 @dataclass(frozen=True)
@@ -72,17 +84,7 @@ class Summary:
     warnings: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        kernels = [
-            {
-                "name": row.name,
-                **vars(row.durations),
-                "share": row.share,
-                "group": row.group,
-                "bound": row.bound or None,
-            }
-            | {"counters": {name: {"mean": mean, "count": count} for name, (mean, count) in row.counters.items()}}
-            for row in self.kernels
-        ]
+        kernels = [row.to_dict() for row in self.kernels]
         others = {name: [asdict(row) for row in getattr(self, name)] for name in ("groups", "gpus", "copies")}
         for gpu in others["gpus"]:
             del gpu["source"]
@@ -102,7 +104,8 @@ def summarise(
     For a trace that was narrowed, time outside its `windows` is not idle, and `origins` has where the whole began.
     """
     main = main_pass(traces)
-    durations, counters = kernel_durations(main), _counters(traces)
+    durations, counters = kernel_durations(main), counters_by_kernel(traces)
+    dimensions = dimensions_by_kernel(traces)
     totals = [row.total_ns for row in durations.values() if row.total_ns is not None]
     total_ns = sum(totals) if totals else None
     dispatches = None if any(trace.totals for trace in main) else sum(len(trace.dispatches) for trace in main)
@@ -115,6 +118,7 @@ def summarise(
             share=row.total_ns / total_ns if total_ns and row.total_ns is not None else None,
             group=group_of(name, groups or {}),
             counters=counters.get(name, {}),
+            dimensions=dimensions.get(name, {}),
             bound=classify({key: counter.mean for key, counter in counters.get(name, {}).items()}),
         )
         for name, row in sorted(durations.items(), key=lambda item: (-(item[1].total_ns or 0), -item[1].calls, item[0]))
@@ -133,20 +137,6 @@ def summarise(
         copies=_copies([trace.copies for trace in main]),
         warnings=_warnings(traces, kernels, serialised),
     )
-
-
-def _counters(traces: Sequence[Trace]) -> dict[str, dict[str, Counter]]:
-    sums: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0.0, 0]))
-    for table, counter, column in counter_columns(traces):
-        known = np.isfinite(column)
-        totals, counts = np.bincount(table.kernel[known], column[known]), np.bincount(table.kernel[known])
-        for index in np.flatnonzero(counts):
-            entry = sums[table.kernels[index].name][counter]
-            entry[0], entry[1] = entry[0] + float(totals[index]), entry[1] + int(counts[index])
-    return {
-        name: {counter: Counter(total / count, int(count)) for counter, (total, count) in found.items()}
-        for name, found in sums.items()
-    }
 
 
 def _activity(

@@ -37,6 +37,8 @@ class Dispatches:
     correlation: Ints | None = None
     #: One value per row, reduced over the hardware's dimensions; NaN where the row has none.
     counters: dict[str, Floats] = field(default_factory=dict)
+    #: Where the source keeps them apart: for a counter and a dimension, such as `XCC`, a column for each unit.
+    dimensions: dict[tuple[str, str], Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.kernel)

@@ -58,4 +58,5 @@ def _differ(first: Trace, second: Trace) -> bool:
 def _detail(trace: Trace) -> tuple[int, ...]:
     table = trace.dispatches
     registers = any(resources.vgpr is not None for resources in table.resources)
-    return len(table.counters), len(trace.ranges), registers, len(trace.devices), len(trace.copies), len(trace.calls)
+    counts = len(table.counters), len(table.dimensions), len(trace.ranges)
+    return *counts, registers, len(trace.devices), len(trace.copies), len(trace.calls)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from ..model.kernel import Resources
 from ..model.trace import Trace
 from .conventions import amd_device, to_trace
 from .json_document import read_json, starts_json
+from .rocprofv3_json_counters import add_counters
 from .source import Source
-from .table import BLOCK, GRID, Table, counter_columns
+from .table import BLOCK, GRID, Table
 
 _ROOT = "rocprofiler-sdk-tool"
 _GPU = 2
@@ -58,8 +57,10 @@ class _Process:
             for r in self._buffers.get("memory_allocation", [])
         ]
         apis = [records for name, records in self._buffers.items() if name.endswith("_api") and name != "marker_api"]
+        counted = self._document.get("callback_records", {}).get("counter_collection", [])
+        dispatches = self._buffers.get("kernel_dispatch") or [record["dispatch_data"] for record in counted]
         tables = {
-            "kernels": self._kernels(),
+            "kernels": Table.of(_KERNEL, map(self._kernel, dispatches)),
             "copies": Table.of((*_SPAN, "size", "device", "source_device"), copies),
             "allocations": Table.of((*_SPAN, "size"), allocations),
             "calls": Table.of(_SPAN, (_span(self._operation(r), r) for records in apis for r in records)),
@@ -73,30 +74,10 @@ class _Process:
             for a in self._document.get("agents", [])
             if a.get("type") == _GPU
         }
-        return trace
-
-    def _kernels(self) -> Table:
-        counted = self._document.get("callback_records", {}).get("counter_collection", [])
-        dispatches = self._buffers.get("kernel_dispatch") or [record["dispatch_data"] for record in counted]
-        kernels = Table.of(_KERNEL, map(self._kernel, dispatches))
         if counted:
-            names = {counter["id"]["handle"]: counter["name"] for counter in self._document["counters"]}
-            rows = {record["dispatch_info"]["dispatch_id"]: n for n, record in enumerate(dispatches)}
-            values = Table.of(
-                ("row", "counter", "value"),
-                (
-                    (
-                        rows.get(record["dispatch_data"]["dispatch_info"]["dispatch_id"], -1),
-                        names[handle],
-                        value["value"],
-                    )
-                    for record in counted
-                    for value in record["records"]
-                    if (handle := value["counter_id"]["handle"]) in names
-                ),
-            )
-            kernels.numbers.update(counter_columns(values, values.numbers["row"].astype(np.int64), kernels.rows))
-        return kernels
+            add_counters(trace.dispatches, dispatches, counted, self._document["counters"])
+            trace.serialised = True
+        return trace
 
     def _kernel(self, record: _Record) -> tuple[Any, ...]:
         info = record["dispatch_info"]

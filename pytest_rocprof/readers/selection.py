@@ -94,4 +94,5 @@ def _take(table: _Table, mask: NDArray[np.bool_]) -> _Table:
     columns: dict[str, Any] = {name: column[mask] for name, column in members.items() if isinstance(column, np.ndarray)}
     if isinstance(table, Dispatches):
         columns["counters"] = {name: column[mask] for name, column in table.counters.items()}
+        columns["dimensions"] = {key: units[mask] for key, units in table.dimensions.items()}
     return replace(table, **columns)

@@ -13,6 +13,8 @@ _SHARE, _PID, _GPU = Column("share", "Share", percent), Column("pid", "Process",
 _GAPS = 5
 #: More counters than this stand one below the other.
 _COUNTERS_ACROSS = 4
+#: Of more units than this, only the lowest and the highest are shown.
+_UNITS_ACROSS = 8
 
 
 def render(summary: Summary, *, top: int | None, name_width: int | None) -> str:
@@ -25,7 +27,7 @@ def render(summary: Summary, *, top: int | None, name_width: int | None) -> str:
     if rest := len(summary.kernels) - len(shown):
         kernels += f"\nand {plural(rest, 'more kernel')} (--limit 0 shows all)"
     parts = [_heading(summary), kernels, *_groups(summary), *_gpus(summary, short), *_copies(summary)]
-    return "\n\n".join([*parts, *_counters(shown, short)])
+    return "\n\n".join([*parts, *_counters(shown, short), *_dimensions(shown, short)])
 
 
 def _heading(summary: Summary) -> str:
@@ -95,3 +97,20 @@ def _counters(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Iterato
         ]
         columns = [Column("counter", "Counter"), Column("mean", "Mean", number), bound, kernel]
     yield "Counters, as means per dispatch:\n" + table(rows, columns)
+
+
+def _dimensions(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Iterator[str]:
+    rows = [
+        {"counter": counter, "per": f"{dimension} ({len(means)})", "means": _units(means), "name": short[row.name]}
+        for row in kernels
+        for (counter, dimension), means in row.dimensions.items()
+    ]
+    if rows:
+        titles = {"counter": "Counter", "per": "Per", "means": "Means", "name": "Kernel"}
+        yield table(rows, [Column(key, title) for key, title in titles.items()])
+
+
+def _units(means: Sequence[float]) -> str:
+    if len(means) > _UNITS_ACROSS:
+        return f"{number(min(means))} to {number(max(means))}"
+    return "  ".join(map(number, means))

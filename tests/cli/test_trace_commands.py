@@ -62,6 +62,31 @@ def test_summary_shows_counters_and_the_bound(gate, tmp_path, others):
     assert [(row["name"], row["MemUnitBusy"]) for row in rows] == [(GEMM, "75.0"), ("relu", "100.0")]
 
 
+@pytest.mark.parametrize(
+    ("places", "expected", "line"),
+    [
+        ([(0, 0), (0, 1), (1, 0), (1, 1)], {"XCC": [3, 12], "SHADER_ENGINE": [5, 10]}, "XCC (2) 3 12"),
+        ([(0, 0), (0, 0), (0, 1), (0, 1)], {"SHADER_ENGINE": [3, 12]}, "SHADER_ENGINE (2) 3 12"),
+        ([], {"instance": [1, 2, 4, 8]}, "instance (4) 1 2 4 8"),
+        ([(0, 0), (1, 0)], {"instance": [1, 2, 4, 8]}, "instance (4) 1 2 4 8"),
+    ],
+)
+def test_summary_shows_a_counter_for_each_unit_of_the_hardware(gate, tmp_path, places, expected, line):
+    path = formats.rocprofv3_json(tmp_path, [1.0, 2.0, 4.0, 8.0], places=places)
+    counters = gate("summary", path, "--format=json", "--from=90us")["kernels"][0]["counters"]
+    assert counters == {"SQ_WAVES": {"mean": 15, "count": 2, "dimensions": expected}}
+    assert f"SQ_WAVES {line} relu" in " ".join(gate("summary", path).split())
+
+
+def test_a_folder_in_two_formats_keeps_the_units_of_its_counters(gate, tmp_path):
+    formats.rocprofv3_csv(tmp_path)
+    formats.counter_csv(tmp_path, {"SQ_WAVES": 3})
+    formats.rocprofv3_json(tmp_path, [1.0, 2.0])
+    summary = gate("summary", tmp_path, "--format=json")
+    assert summary["dispatches"] == 6
+    assert summary["kernels"][0]["counters"]["SQ_WAVES"]["dimensions"] == {"instance": [1, 2]}
+
+
 def test_summary_within_a_range_does_not_count_the_rest_as_idle(gate, trace):
     [gpu] = gate("summary", trace, "--format=json", "--range=st*")["gpus"]
     assert (gpu["dispatches"], gpu["span_ns"]) == (6, 3 * 65_007)

@@ -249,8 +249,16 @@ def rocprofv2_csv(folder):
     return write_csv(folder / f"results_{PID}.csv", rows)
 
 
-def rocprofv3_json(folder, instances=(), traced=True):
-    """`instances` holds a value of SQ_WAVES for each hardware instance, the same in every dispatch."""
+def rocprofv3_json(folder, instances=(), traced=True, places=()):
+    """`instances` holds a value of SQ_WAVES for each hardware instance, the same in every dispatch.
+
+    `places` holds the (XCC, shader engine) of each.
+    """
+    names = "DIMENSION_XCC", "DIMENSION_SHADER_ENGINE"
+    listed = [
+        {"dimensions": [{"dimension_name": name, "index": n} for name, n in zip(names, place, strict=True)]}
+        for place in places
+    ]
 
     def span(key, start, end, **more):
         return {"correlation_id": {"internal": key}, "start_timestamp": start, "end_timestamp": end, **more}
@@ -265,7 +273,7 @@ def rocprofv3_json(folder, instances=(), traced=True):
     process = {
         "metadata": {"pid": PID},
         "agents": [agent | {"cu_count": 304, "gpu_id": 777}],
-        "counters": [{"id": {"handle": 3}, "name": "SQ_WAVES"}],
+        "counters": [{"id": {"handle": 3}, "name": "SQ_WAVES", "instances": listed}],
         "kernel_symbols": [
             {"kernel_id": key, "formatted_kernel_name": name, "arch_vgpr_count": 24}
             for key, name in ((7, GEMM), (9, "relu"))
