@@ -30,7 +30,8 @@ def _cause_and_remedy(finding: Finding) -> str:
     if finding.doubt is Doubt.FEW_PROCESSES:
         return f"It was measured in only {plural(new, 'process')}, and more are needed to confirm it."
     if finding.doubt is Doubt.FEW_LAUNCHES:
-        return "The Mann-Whitney test over its launches does not confirm it. More launches or rounds would help."
+        check = "The Mann-Whitney test over its launches" if series.statistic == "p50" else "The count of slow launches"
+        return f"{check} does not confirm it. More launches or rounds would help."
     if finding.doubt is Doubt.FLIPPING_SUITE:
         return (
             "Other tests in this suite jump that far between processes with no change, so this may be chance. "

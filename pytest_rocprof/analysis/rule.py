@@ -13,9 +13,9 @@ from ..model.units import format_change
 from .comparison import Series, Settings, Side, Verdict
 from .looks import CONFIRMING_PROCESSES
 from .pairing import Pair
-from .readings import FALSE_ALARMS, SIGNIFICANT, TAIL_SAMPLES, TAIL_THRESHOLD, Reading, read
+from .readings import FALSE_ALARMS, SIGNIFICANT, TAIL_SAMPLES, TAIL_THRESHOLD, Reading, Statistic, read
 from .sides import Sides
-from .statistics import mann_whitney
+from .statistics import mann_whitney, more_exceed
 
 _ON_THE_MEDIAN = "The median, which is what the Mann-Whitney test is about, changed by {}."
 
@@ -75,7 +75,8 @@ def _find(
     # The total of a whole trace is one number, a sum rather than a median, with nothing to rank.
     ranked = pair.kind != "total" or _rankable(before, after)
     suspects = [reading for reading in readings if reading.looks_slower]
-    doubts = [_doubt(pair, reading, after, settings, not ranked or p_slower < SIGNIFICANT) for reading in suspects]
+    ranks_agree = not ranked or p_slower < SIGNIFICANT
+    doubts = [_doubt(pair, reading, before, after, settings, ranks_agree) for reading in suspects]
     shown, doubt = median, None
     if suspects:
         shown, doubt = min(zip(suspects, doubts, strict=True), key=lambda each: each[1] is not None)
@@ -114,7 +115,9 @@ def _excess(reading: Reading) -> float:
     return math.inf if reading.statistic == "launches" else (1 + reading.low) / (1 + reading.limit) - 1
 
 
-def _doubt(pair: Pair, reading: Reading, after: Side, settings: Settings, ranks_agree: bool) -> Doubt | None:
+def _doubt(
+    pair: Pair, reading: Reading, before: Side, after: Side, settings: Settings, ranks_agree: bool
+) -> Doubt | None:
     """Why something that looks slower is not a regression, if there is a reason."""
     if _occasional(pair):
         return Doubt.OCCASIONAL
@@ -122,7 +125,15 @@ def _doubt(pair: Pair, reading: Reading, after: Side, settings: Settings, ranks_
         return Doubt.FEW_PROCESSES
     if not reading.slower:
         return Doubt.FLIPPING_SUITE if reading.lucky else Doubt.NOISE
-    return None if ranks_agree or reading.statistic != "p50" else Doubt.FEW_LAUNCHES
+    if reading.statistic in TAIL_SAMPLES:
+        return None if _more_slow_launches(reading.statistic, before, after) else Doubt.FEW_LAUNCHES
+    return None if ranks_agree or reading.statistic == "launches" else Doubt.FEW_LAUNCHES
+
+
+def _more_slow_launches(tail: Statistic, before: Side, after: Side) -> bool:
+    """Where about 5% of launches are outliers, one more in each process moves P95 from the body to the outliers."""
+    halfway_ns = math.sqrt(getattr(before, f"{tail}_ns") * getattr(after, f"{tail}_ns"))
+    return more_exceed(before.processes, after.processes, halfway_ns) < FALSE_ALARMS[tail]
 
 
 def _occasional(pair: Pair) -> bool:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import bdtrc
 
 from ..model.samples import QUANTILES, Samples, kept_ranks
 from ..model.trace import Floats, Ints
@@ -107,6 +108,17 @@ def mann_whitney(before: Sequence[Samples], after: Sequence[Samples]) -> tuple[f
     ties = float(((ends - starts).astype(np.float64) ** 3).sum()) - size
     scale = math.sqrt(pairs / 6 * (size + 1 - ties / (size * (size - 1))))
     return math.erfc((excess - 0.5) / scale) / 2, math.erfc((-excess - 0.5) / scale) / 2
+
+
+def more_exceed(before: Sequence[Samples], after: Sequence[Samples], level_ns: float) -> float:
+    """The p-value that a larger share of `after` takes longer than `level_ns`, by a binomial test of the counts."""
+    old, new = (round(sum(_count_above(each, level_ns) for each in side)) for side in (before, after))
+    old_size, new_size = (sum(each.count for each in side) for side in (before, after))
+    return float(bdtrc(new - 1, old + new, new_size / (old_size + new_size))) if new else 1.0
+
+
+def _count_above(samples: Samples, level_ns: float) -> float:
+    return float(_weights(samples.ranks)[samples.ns > level_ns].sum())
 
 
 def _launches(processes: Sequence[Samples]) -> Ints:

@@ -139,6 +139,12 @@ def test_a_slower_tail_with_the_same_median_regresses(every, rounds, statistic):
     assert result.kernels[0].notes[0].startswith("The median")
 
 
+def test_one_more_outlier_in_each_process_is_no_slower_tail():
+    result = judge(entry(GEMM, slow=(25, 2)), entry(GEMM, slow=(17, 2), seed=1))
+    assert (result.verdict, result.total.statistic) == ("inconclusive", "p95")
+    assert "count of slow launches" in result.reasons[0]
+
+
 def test_a_slower_tail_is_not_cleared_at_the_first_look():
     assert judge(GEMM, entry(GEMM, levels=(1,), slow=(10, 1.5)), min_processes=2).verdict == "inconclusive"
 

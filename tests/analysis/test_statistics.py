@@ -48,6 +48,12 @@ def test_thinning_does_not_make_samples_rank_slower():
     assert p_slower == pytest.approx(0.5, abs=0.1)
 
 
+def test_the_count_of_slow_launches_is_a_binomial_test():
+    before, after = [Samples.of([1] * 98 + [9] * 2)], [Samples.of([1] * 44 + [9] * 6)]
+    assert statistics.more_exceed(before, after, 3) == pytest.approx(stats.binomtest(6, 8, 1 / 3, "greater").pvalue)
+    assert statistics.more_exceed(before, after, 10) == 1
+
+
 def test_pooling_thinned_samples_weighs_them_by_their_counts():
     rng = np.random.default_rng(0)
     many, few = rng.normal(1000, 30, 9000).astype(int), rng.normal(5000, 30, 1000).astype(int)
