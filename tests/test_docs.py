@@ -12,6 +12,7 @@ import pytest_rocprof as rp
 from pytest_rocprof.cli import _COMMANDS
 from pytest_rocprof.plugin.marker import _PARSERS
 from pytest_rocprof.plugin.options import _OPTIONS
+from tests.standin import install
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -69,7 +70,11 @@ def provide(project, text):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_of_each_page_run(project, page):
+def test_the_commands_of_each_page_run(project, page, tmp_path, monkeypatch):
+    if "rocprof-gate doctor" in commands(page):  # It launches its kernel through HIP itself.
+        install(tmp_path, monkeypatch, hip=True)
+        site = project.write("../site/sitecustomize.py", "import standin_gpu").parent
+        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     provide(project, "\n".join(commands(page)))
     path = os.pathsep.join([str(project.folder.parent / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
     for command in commands(page):

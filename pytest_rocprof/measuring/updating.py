@@ -54,7 +54,10 @@ def records_first_baseline(baselines: Baselines, command: str) -> bool:
 
 def record(baselines: Baselines, run: Run, settings: Settings, *, mode: str = "changed", prune: bool = False) -> Update:
     """Write the run's sound entries. `prune` also removes what a complete run no longer has."""
-    sound = {test_id: entry for test_id, entry in run.tests.items() if entry.processes and not entry.error}
+    # Warnings are about one session, and may name its files.
+    sound = {
+        key: replace(entry, warnings=()) for key, entry in run.tests.items() if entry.processes and not entry.error
+    }
     update = Update()
 
     def change(old: Run | None) -> Run:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from ..analysis.comparison import Comparison, Result, Verdict
-from .ids import ADDRESS
+from .ids import OMITTED
 
 #: The options that change what is measured, or how it is judged.
 _CARRIED = (
@@ -52,7 +52,7 @@ def _option(config: pytest.Config, name: str) -> list[str]:
 
 def _argument(test_id: str, config: pytest.Config) -> str:
     """The whole function where the id cannot be typed."""
-    if ADDRESS in test_id or "{" in test_id or len(test_id) > _LONGEST_ID or not test_id.isprintable():
+    if OMITTED in test_id or "{" in test_id or len(test_id) > _LONGEST_ID or not test_id.isprintable():
         test_id = test_id.partition("[")[0]
     file, separator, rest = test_id.partition("::")
     return os.path.relpath(config.rootpath / file, config.invocation_params.dir) + separator + rest

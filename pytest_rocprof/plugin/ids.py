@@ -13,20 +13,21 @@ from typing import Any
 
 import pytest
 
-ADDRESS = "0x..."
+#: Stands in an id for what was taken out.
+OMITTED = "..."
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+|\b0x[5-7][0-9a-f]{10}[08]\b", re.IGNORECASE)
 _SET = re.compile(r"\{([^{}:]+)\}")
 _DEEPEST, _MOST_MEMBERS = 6, 1000
 
 
 def stable_id(item: pytest.Item) -> str:
-    """The node id, without memory addresses, the order of sets, or the `@group` that xdist appends."""
+    """The node id, without memory addresses, the checkout's path, the order of sets, or xdist's `@group`."""
     node_id = item.nodeid
     if node_id.rfind("@") > max(node_id.rfind("]"), node_id.find("::")) and item.get_closest_marker("xdist_group"):
         node_id = node_id.rpartition("@")[0]
     function, bracket, parameters = node_id.partition("[")
     parameters = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", parameters)
-    return function + bracket + _ADDRESS.sub(ADDRESS, parameters)
+    return function + bracket + _portable(parameters, item)
 
 
 def inputs_digest(item: pytest.Item) -> str:
@@ -35,7 +36,7 @@ def inputs_digest(item: pytest.Item) -> str:
     if call is None or not any(re.search(rf"(^|-){re.escape(name)}\d+($|-|_)", call.id) for name in call.params):
         return ""
     try:
-        text = _describe(call.params, _DEEPEST)
+        text = _portable(_describe(call.params, _DEEPEST), item)
     except Exception:  # Users' objects may raise anything. The id then stands alone.
         return ""
     return hashlib.sha256(ascii((item.nodeid.partition("[")[0], text)).encode()).hexdigest()[:16]
@@ -55,6 +56,11 @@ def lanes_of(test_ids: Iterable[str], count: int) -> dict[str, int]:
         lanes[test_id] = min((_hash(f"{lane} {test_id}"), lane) for lane in room if room[lane])[1]
         room[lanes[test_id]] -= 1
     return lanes
+
+
+def _portable(text: str, item: pytest.Item) -> str:
+    root = item.config.rootpath
+    return _ADDRESS.sub(f"0x{OMITTED}", text.replace(f"{root}/", f"{OMITTED}/") if root.name else text)
 
 
 def _hash(text: str) -> int:
@@ -87,4 +93,4 @@ def _describe(value: Any, depth: int) -> str:
     if isinstance(value, functools.partial):
         return str(each((value.func, value.args, value.keywords)))
     public = {name: member for name, member in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
-    return type(value).__name__ + (_describe(public, depth - 1) if public else _ADDRESS.sub(ADDRESS, repr(value)))
+    return type(value).__name__ + (_describe(public, depth - 1) if public else repr(value))

@@ -136,7 +136,7 @@ def test_odd_ids_are_the_same_in_every_process(project):
     project.tests("""
         class Thing: pass
         pytestmark = pytest.mark.gpu_profile
-        @pytest.mark.parametrize("text", ["x" * 1200, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b"])
+        @pytest.mark.parametrize("text", ["x" * 1200, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b", __file__])
         def test_text(text): kernel("k")
         @pytest.mark.parametrize("thing", [Thing(), {"p", "q", "r", "s"}], ids=repr)
         def test_address(thing): kernel("k")
@@ -144,8 +144,9 @@ def test_odd_ids_are_the_same_in_every_process(project):
         def test_set(pair): kernel(pair[0], pair[1])
     """)
     project.record(PYTHONHASHSEED="random")
-    done = project.gate(PYTHONHASHSEED="random", US_c=600).expect(1, "1 failed, 11 passed")
-    assert sorted(done.verdicts.values()) == ["regressed"] + ["unchanged"] * 11
+    done = project.gate(PYTHONHASHSEED="random", US_c=600).expect(1, "1 failed, 12 passed")
+    assert sorted(done.verdicts.values()) == ["regressed"] + ["unchanged"] * 12
+    assert "test_text[.../test_k.py]" in done.verdicts
     assert "\x1b" not in done.text
 
 
