@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from ..model.collector import collector_paused
 from ..model.identity import require_same_kind
 from ..model.run import IMPORTED, Entry, Run
 from ..model.units import plural
@@ -15,6 +16,7 @@ from .result import RANK, judge_new, judge_test
 from .rule import judge_series
 
 
+@collector_paused()
 def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
     require_same_kind(baseline, current, "compare")
     usable = replace(baseline, tests={test_id: entry for test_id, entry in baseline.tests.items() if _timed(entry)})
@@ -36,6 +38,7 @@ def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
     return _comparison(results, current, settings, errors, notes)
 
 
+@collector_paused()
 def check_budgets(run: Run, settings: Settings) -> Comparison:
     """Judge a run with no baseline. A test that keeps its budgets is `unchanged`, and one with none is `new`."""
     settings = replace(settings, strict=False)
