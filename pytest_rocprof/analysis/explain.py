@@ -32,6 +32,8 @@ def _cause_and_remedy(finding: Finding) -> str:
     if finding.doubt is Doubt.FEW_LAUNCHES:
         check = "The Mann-Whitney test over its launches" if series.statistic == "p50" else "The count of slow launches"
         return f"{check} does not confirm it. More launches or rounds would help."
+    if finding.doubt is Doubt.ONE_STEP:
+        return "That is a single step of the GPU's timer. Give the kernel more work, or the test a higher floor=."
     if finding.doubt is Doubt.FLIPPING_SUITE:
         return (
             "Other tests in this suite jump that far between processes with no change, so this may be chance. "

@@ -15,8 +15,10 @@ from .looks import CONFIRMING_PROCESSES
 from .pairing import Pair
 from .readings import FALSE_ALARMS, SIGNIFICANT, TAIL_SAMPLES, TAIL_THRESHOLD, Reading, Statistic, read
 from .sides import Sides
-from .statistics import mann_whitney, more_exceed
+from .statistics import ROUNDING_NS, mann_whitney, more_exceed, timer_step_ns
 
+#: Durations on an MI250 move in steps of 160 ns. A wider gap between durations is not taken for the timer's.
+COARSEST_STEP_NS = 160
 _ON_THE_MEDIAN = "The median, which is what the Mann-Whitney test is about, changed by {}."
 
 
@@ -27,6 +29,7 @@ class Doubt(Enum):
     FEW_PROCESSES = auto()
     FEW_LAUNCHES = auto()
     FLIPPING_SUITE = auto()
+    ONE_STEP = auto()
     #: An autotuner chose it in only some processes.
     OCCASIONAL = auto()
 
@@ -125,9 +128,18 @@ def _doubt(
         return Doubt.FEW_PROCESSES
     if not reading.slower:
         return Doubt.FLIPPING_SUITE if reading.lucky else Doubt.NOISE
+    if reading.statistic != "launches" and _one_step(reading.statistic, before, after):
+        return Doubt.ONE_STEP
     if reading.statistic in TAIL_SAMPLES:
         return None if _more_slow_launches(reading.statistic, before, after) else Doubt.FEW_LAUNCHES
     return None if ranks_agree or reading.statistic == "launches" else Doubt.FEW_LAUNCHES
+
+
+def _one_step(quantile: Statistic, before: Side, after: Side) -> bool:
+    """A duration just under a step of the timer crosses it, in every launch, after the slightest change."""
+    rise_ns: float = getattr(after, f"{quantile}_ns") - getattr(before, f"{quantile}_ns")
+    step_ns = min(timer_step_ns(before.processes + after.processes), COARSEST_STEP_NS)
+    return rise_ns <= step_ns + 2 * ROUNDING_NS
 
 
 def _more_slow_launches(tail: Statistic, before: Side, after: Side) -> bool:

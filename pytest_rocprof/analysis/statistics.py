@@ -19,6 +19,8 @@ P50, P95, P99, MIDDLE, MEAN, COUNT = range(6)
 #: Add this to P50, P95 or P99 for the column of its relative standard error.
 ERROR = 6
 _MIDDLE_QUANTILES = (0.3, 0.4, 0.5, 0.6, 0.7)
+#: Converting ticks to nanoseconds moves a duration by up to this.
+ROUNDING_NS = 2
 #: Bounds the memory of one batch.
 _BATCH_VALUES = 2**20
 
@@ -115,6 +117,12 @@ def more_exceed(before: Sequence[Samples], after: Sequence[Samples], level_ns: f
     old, new = (round(sum(_count_above(each, level_ns) for each in side)) for side in (before, after))
     old_size, new_size = (sum(each.count for each in side) for side in (before, after))
     return float(bdtrc(new - 1, old + new, new_size / (old_size + new_size))) if new else 1.0
+
+
+def timer_step_ns(samples: Sequence[Samples]) -> int:
+    """The smallest gap between durations, rounding aside; 0 if they are all alike."""
+    gaps = np.diff(np.unique(np.concatenate([each.ns for each in samples])))
+    return int(min(gaps[gaps > ROUNDING_NS], default=0))
 
 
 def _count_above(samples: Samples, level_ns: float) -> float:

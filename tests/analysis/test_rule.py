@@ -113,12 +113,13 @@ def test_the_floor_spares_short_kernels():
 
 
 def test_a_median_that_tips_over_one_timer_tick_is_no_regression():
-    def ticking(slow_launches):
-        samples = Samples.of([2000] * (100 - slow_launches) + [2160] * slow_launches)
+    def ticking(slow_launches, steps=1):
+        samples = Samples.of([2000] * (100 - slow_launches) + [2000 + 160 * steps] * slow_launches)
         return Entry((Process(samples, {Kernel("k"): samples}),) * 5)
 
-    assert judge(ticking(44), ticking(56)).verdict == "inconclusive"
-    assert judge(ticking(5), ticking(95)).verdict == "regressed"
+    assert judge(ticking(44, steps=2), ticking(56, steps=2)).verdict == "inconclusive"
+    assert "single step" in judge(ticking(5), ticking(95)).reasons[0]
+    assert judge(ticking(5), ticking(95, steps=2)).verdict == "regressed"
 
 
 def test_thresholds_of_the_test_and_of_its_kernels():
