@@ -13,21 +13,25 @@ def match_entries(baseline: Run, current: Run) -> dict[str, str]:
     A positional id such as `shape0` shifts when a parameter is inserted, so an entry with a digest of its inputs
     follows that digest, and is never matched with an entry of other inputs.
     """
-    matched = {
-        test_id: test_id
-        for test_id, entry in current.tests.items()
-        if test_id in baseline.tests and baseline.tests[test_id].inputs == entry.inputs
-    }
-    unclaimed: dict[str, list[str]] = defaultdict(list)
-    for test_id in sorted(baseline.tests.keys() - matched.keys()):
-        unclaimed[baseline.tests[test_id].inputs].append(test_id)
-    for test_id in sorted(current.tests.keys() - matched.keys()):
-        inputs = current.tests[test_id].inputs
-        if inputs and unclaimed[inputs]:
-            matched[test_id] = unclaimed[inputs].pop(0)
-    # Where only one side has a digest, nothing says that the inputs differ, and the id decides.
+    old, new = _by_inputs(baseline), _by_inputs(current)
+    matched: dict[str, str] = {}
+    for inputs in new.keys() - {""}:
+        # Cases that one digest cannot tell apart keep their order. If one of them came or went, nobody knows which.
+        if len(old[inputs]) == len(new[inputs]):
+            matched |= zip(new[inputs], old[inputs], strict=True)
+        elif not current.complete or len(current.shards) < current.shard_count:
+            matched |= {test_id: test_id for test_id in set(new[inputs]) & set(old[inputs])}
+    # Where a side has no digest, nothing says that the inputs differ, and the id decides.
     claimed = set(matched.values())
     for test_id in (current.tests.keys() & baseline.tests.keys()) - matched.keys() - claimed:
         if not (current.tests[test_id].inputs and baseline.tests[test_id].inputs):
             matched[test_id] = test_id
     return {test_id: matched[test_id] for test_id in current.tests if test_id in matched}
+
+
+def _by_inputs(run: Run) -> dict[str, list[str]]:
+    """In the order of their numbers: `shape2` comes before `shape10`."""
+    ids = defaultdict(list)
+    for test_id in sorted(run.tests, key=lambda test_id: (len(test_id), test_id)):
+        ids[run.tests[test_id].inputs].append(test_id)
+    return ids

@@ -16,9 +16,7 @@ from . import EXIT_OK, run_inputs, verdicts
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="RUN", help="what --rocprof-save wrote, or a folder")
-    parser.add_argument(
-        "--baseline", type=Path, default=DEFAULT_FOLDER, metavar="PATH", help=f"a file or a folder ({DEFAULT_FOLDER})"
-    )
+    parser.add_argument("--baseline", type=Path, metavar="PATH", help=f"a file or a folder ({DEFAULT_FOLDER})")
     parser.add_argument(
         "-k",
         dest="patterns",
@@ -36,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = verdicts.settings_of(args)
+    baselines = Baselines(args.baseline or Path(DEFAULT_FOLDER))
+    if not args.baseline and not baselines.files():
+        raise UsageError(f"there is no {DEFAULT_FOLDER}/ here. Name the baseline with --baseline=PATH, a new one too.")
     saved = run_inputs.read_merged(args.paths, by_range=False)
     for pattern in args.patterns:
         if not any(_matches(test_id, pattern) for test_id in saved.tests):
@@ -44,10 +45,10 @@ def run(args: argparse.Namespace) -> int:
     if args.patterns:
         chosen = {key: entry for key, entry in saved.tests.items() if any(_matches(key, p) for p in args.patterns)}
         saved = replace(saved, tests=chosen, complete=False)
-    unsound = [test_id for test_id, entry in saved.tests.items() if entry.error or not entry.processes]
+    unsound = [test_id for test_id, entry in saved.tests.items() if not entry.timed]
     if len(unsound) == len(saved.tests):
         raise InputError("none of these tests was measured, so there is nothing to accept. Run the job again.")
-    print(log_safe(str(record(Baselines(args.baseline), saved, settings, mode=args.mode, prune=args.prune))))
+    print(log_safe(str(record(baselines, saved, settings, mode=args.mode, prune=args.prune))))
     for test_id in unsound:
         print(log_safe(f"Left out, as it was not measured: {test_id}"))
     return EXIT_OK

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.compare import compare_runs
 from ..errors import UsageError
 from ..model.identity import same_kind
 from ..model.merge import merge
+from ..store import find_runs
 from . import run_inputs, verdicts
 
 
@@ -28,15 +30,20 @@ def run(args: argparse.Namespace) -> int:
     before, after = (args.paths, args.vs) if args.vs else (args.paths[:1], args.paths[1:])
     if not after:
         raise UsageError("compare needs two sides, as in: rocprof-gate compare BASELINE CURRENT")
+    named = before
+    # Like pytest, take a folder's own baselines, and not what is kept in folders below them.
+    before = [file for path in named for file in [f for f in find_runs(path) if f.parent == path] or [path]]
     old, new = ({file.resolve() for file in run_inputs.stored_files(side)} for side in (before, after))
     if old != new and (both := old & new):
         raise UsageError(f"{min(both)} is on both sides, which would hide a change. Keep each side in its own folder.")
     current = run_inputs.read_merged(after, by_range=args.by_range)
     baselines = run_inputs.read_runs(before, by_range=args.by_range)
     # A folder of baselines holds one for each kind of device.
-    baseline = merge([each for each in baselines if same_kind(each, current)] or baselines[:1])
-    comparison = compare_runs(baseline, current, settings)
-    if old and new and len(before) == 1:
-        accept = shlex.join(["rocprof-gate", "accept", *map(str, after), f"--baseline={before[0]}"])
+    chosen = [each for each in baselines if same_kind(each, current)] or baselines[:1]
+    comparison = compare_runs(merge(chosen), current, settings)
+    if len(chosen) > len(named):
+        comparison = replace(comparison, notes=(*comparison.notes, f"The baseline pools {len(chosen)} stored runs."))
+    if old and new and len(named) == 1:
+        accept = shlex.join(["rocprof-gate", "accept", *map(str, after), f"--baseline={named[0]}"])
         comparison = verdicts.with_commands(comparison, {"accept": accept})
     return verdicts.present(comparison, current, args)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from .. import store
+from ..analysis.coverage import absent_shards
 from ..errors import InputError
 from ..model.units import plural
 from ..reports import tables
@@ -36,11 +37,8 @@ def run(args: argparse.Namespace) -> int:
         if file.resolve() != earlier or earlier in named
     ]
     merged = run_inputs.read_merged(paths or args.paths, by_range=args.by_range)
-    if absent := sorted(set(range(1, merged.shard_count + 1)) - merged.shards):
-        raise InputError(
-            f"shard {', '.join(map(str, absent))} of {merged.shard_count} is absent, so nothing was written. "
-            "Pass the saved run of every shard, empty ones too."
-        )
+    if problem := absent_shards(merged):
+        raise InputError(problem)
     store.write_run(merged, args.output)
     rows = [
         {"test": key, "processes": len(entry.processes), "error": entry.error} for key, entry in merged.tests.items()

@@ -20,7 +20,7 @@ from ..measuring.job import Job
 from ..measuring.process import interruptible
 from ..measuring.program import Program
 from ..measuring.progress import Progress
-from ..measuring.sequential import DEFAULT_PROCESSES, measure_in_full, measure_until_decided
+from ..measuring.sequential import DEFAULT_PROCESSES, measure
 from ..measuring.spec import Spec
 from ..measuring.updating import FIRST_BASELINE, MODES, record, records_first_baseline
 from ..model.criteria import Criteria, parse_counter_limit
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("command", nargs="+", metavar="COMMAND", help="the program and its arguments")
     add("--baseline", type=Path, metavar="PATH", help="gate against this program's own .json file or folder")
     add("--update", action="store_true", help="record the baseline, in place of gating")
-    add("--update-mode", choices=MODES, default=MODES[0], help="rewrite what changed, add processes, or replace all")
+    add("--update-mode", choices=MODES, help="rewrite what changed, add processes, or replace all")
     add("--prune", action="store_true", help="with --update, remove the tests that the program no longer has")
     add("--save", type=Path, metavar="FILE", help="write the measured run, with all its processes")
     add("--backend", default=AUTO, metavar="NAME", help="auto (default), rocprofv3, torch, cupti, opencl or host")
@@ -68,12 +68,12 @@ def run(args: argparse.Namespace) -> int:
         return check_budgets(measured, settings)
 
     with interruptible():
-        comparison = (measure_until_decided if gates and not args.save else measure_in_full)(program, judge, processes)
+        comparison = measure(program, judge, processes, in_full=bool(args.save) or not gates)
     measured, say = stamped(program.run(), Path.cwd()), program.bench.progress.say
     if args.save:
         write_run(measured, args.save)
     if baselines and not gates:
-        update = record(baselines, measured, settings, mode=args.update_mode, prune=args.prune)
+        update = record(baselines, measured, settings, mode=args.update_mode or MODES[0], prune=args.prune)
         say(f"{FIRST_BASELINE} {update}" if first else str(update))
     if gates:
         comparison = verdicts.with_commands(
@@ -85,8 +85,10 @@ def run(args: argparse.Namespace) -> int:
 def _baselines(args: argparse.Namespace) -> Baselines | None:
     if args.update and not args.baseline:
         raise UsageError("--update needs --baseline=PATH: each program has a file or folder of its own.")
-    if args.prune and not args.update:
-        raise UsageError("--prune does nothing without --update. Add that, or leave it out.")
+    if (args.prune or args.update_mode) and not args.update:
+        raise UsageError("--prune and --update-mode do nothing without --update. Add that, or leave them out.")
+    if args.save in args.report:
+        raise UsageError(f"{args.save} cannot be both the saved run and a report. Give each its own name.")
     if args.save:
         check_run_path(args.save)
     if not args.baseline:
@@ -105,6 +107,7 @@ def _program(args: argparse.Namespace) -> Program:
         ),
         keep=KernelFilter(tuple(args.kernels), tuple(args.exclude)),
         warmup=None if args.warmup is None else parse_count(args.warmup, "--warmup", least=0),
+        cold_cache=args.cold_cache,
     )
     counters = parse_counters(args.counters, Path.cwd())
     timeout_s = parse_time_limit_ns(args.timeout, "--timeout") / 1e9

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..analysis.matching import match_entries
 from ..backends.protocol import Launch
 from ..errors import MeasureError
-from ..model.run import Run
+from ..model.run import Run, enclosing
 from .own_code import check_own_code, import_roots
 from .process import run_watched
 from .suite import Suite
@@ -30,6 +30,7 @@ _JIT_FOLDERS = (
 )
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "PATH")
 _BUILD_LINES_SHOWN = 30
+_BUILD_IT = "If the ref must be built first, pass --rocprof-against-build."
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Against:
 
     def run(self) -> Run:
         if self._other is not None:
-            self._note_ref_failures(self._other.tally.failures)
+            self._note_ref_failures(self._other)
         return self._current.run()
 
     def baseline(self) -> Run:
@@ -88,18 +89,23 @@ class Against:
         # Whole functions, since an insertion may have shifted the ids of their parameters.
         functions = {test_id.partition("[")[0] for test_id in self.tally.regions}
         try:
-            other.sample(None if self._current.job.unfiltered else functions, step)
+            other.sample(functions, step)
         except MeasureError as error:
-            raise MeasureError(
-                f"cannot measure {self._ref.name}. If it must be built first, pass --rocprof-against-build.\n{error}"
-            ) from None
+            raise MeasureError(f"cannot measure {self._ref.name}. {_BUILD_IT}\n{error}") from None
         check_own_code(self._current.logs, other.logs, self._tree)
 
-    def _note_ref_failures(self, failures: Mapping[str, Outcome]) -> None:
+    def _note_ref_failures(self, other: Suite) -> None:
         """A test that the ref has, but could not measure, is not new: it was not compared."""
-        for test_id, outcome in failures.items():
-            if outcome.error and not outcome.skipped and test_id in self.tally.regions:
-                self.tally.fail(test_id, Outcome(error=f"at {self._ref.name}, {outcome.error}"))
+        name, lost_modules = self._ref.name, {key: why for log in other.logs for key, why in log.skipped.items()}
+        for test_id in list(self.tally.regions):
+            failure = other.tally.failures.get(test_id, Outcome())
+            if module := next((key for key in enclosing(test_id) if key in lost_modules), None):
+                error = f"at {name}, {module} could not be imported: {lost_modules[module]}\n{_BUILD_IT}"
+                self.tally.fail(test_id, Outcome(error=error))
+            elif failure.skipped:
+                self.tally.warn([test_id], f"It was skipped at {name}, so there is nothing to compare it with.")
+            elif failure.error:
+                self.tally.fail(test_id, Outcome(error=f"at {name}, {failure.error}"))
 
     def _ref_ids(self, other: Suite, tests: Collection[str] | None) -> set[str]:
         ours, theirs = self.tally.owners(), other.tally.owners()
@@ -116,7 +122,8 @@ class Against:
             path = [entry for entry in path[:1] if Path(entry) == current.bench.cwd]
         job = replace(
             current.job,
-            arguments=self._arguments(current.job.arguments, cwd),
+            arguments=["--continue-on-collection-errors", *self._arguments(current.job.arguments, cwd)],
+            shard=[1, 1],
             import_path=[*roots, *map(tree.mapped, path)],
             root="",
         )

@@ -38,10 +38,9 @@ class Captured:
 
     def of_test(self, test: Recorded, warmup: int | None) -> dict[str, list[Rank]]:
         """By region; "" is the test itself."""
-        assert test.ended_ns is not None
         traces = [load_trace(self._folder / test.trace)] if test.trace else self.collected
         self._indexes = {trace: index for trace, index in self._indexes.items() if trace in self.collected}
-        regions = self.of_guests(test.started_ns, test.ended_ns, warmup)
+        regions = self.of_guests(*test.span_ns, warmup)
         for name, windows in test.regions.items():
             own = traces if name not in regions or test.trace else self._without_guests()
             regions.setdefault(name, []).insert(0, Rank(_warmed(name, windows, warmup), own))

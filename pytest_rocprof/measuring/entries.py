@@ -18,6 +18,7 @@ from ..model.units import plural
 from .captured import Captured, Rank
 from .journal import Recorded
 from .pacing import FEWEST_ROUNDS
+from .spec import Spec
 
 _NAMES_SHOWN = 8
 
@@ -55,12 +56,17 @@ def counter_sample(name: str, ranks: Sequence[Rank], captured: Captured, keep: K
     return Sample(Entry(counters=counter_means(parts, keep)), _device(parts))
 
 
-def check_filter(regions: Mapping[str, Sequence[Rank]], captured: Captured, keep: KernelFilter) -> None:
-    """A glob that matches no kernel of any region is a typing mistake, or names a kernel that has been renamed."""
-    if keep == KernelFilter():
-        return
+def check_globs_of(spec: Spec, regions: Mapping[str, Sequence[Rank]], captured: Captured) -> list[str]:
+    """A glob that matches no kernel of any region is a typing mistake, or names a kernel that has been renamed.
+
+    In a filter that is an error. For a threshold, whose kernel an autotuner may have passed over, it is a warning.
+    """
+    if spec.keep == KernelFilter() and not spec.criteria.kernel_thresholds:
+        return []
     names = kernel_names([part for ranks in regions.values() for rank in ranks for part in captured.parts(rank)])
-    check_globs(names, keep)
+    check_globs(names, spec.keep)
+    idle = [glob for glob, _ in spec.criteria.kernel_thresholds if not any(matches(name, glob) for name in names)]
+    return [f'kernel_thresholds has "{glob}", which matches nothing. {_what_ran(names)}' for glob in idle]
 
 
 def check_globs(names: Sequence[str], keep: KernelFilter) -> None:

@@ -26,9 +26,8 @@ class Job:
     max_time_ns: int = DEFAULT_MAX_TIME_NS
     #: pytest's own arguments.
     arguments: list[str] = field(default_factory=list)
-    #: Those of the arguments that name tests, and whether they and the other options select the whole suite.
+    #: Those of the arguments that name tests.
     paths: list[str] = field(default_factory=list)
-    unfiltered: bool = True
     #: As the session had them.
     import_path: list[str] = field(default_factory=list)
     root: str = ""

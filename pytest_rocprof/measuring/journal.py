@@ -27,7 +27,7 @@ class Journal:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     def write(self, event: str, **values: Any) -> None:
-        data = (json.dumps({"event": event, "at": boot_ns(), **values}) + "\n").encode()
+        data = (json.dumps({"event": event, **values}) + "\n").encode()
         while data:
             data = data[os.write(self._descriptor, data) :]
 
@@ -36,8 +36,9 @@ class Journal:
 class Recorded:
     """One test in one process. The first of a region's windows are still its warm-up."""
 
-    started_ns: int
-    ended_ns: int | None = None
+    ended: bool = False
+    #: When it was recorded, on the shared clock, which tells whose rounds are its ranks'.
+    span_ns: tuple[int, int] = (0, 0)
     #: "skipped", "xfailed" or "failed", with pytest's words for it; empty for a pass.
     status: str = ""
     message: str = ""
@@ -67,6 +68,8 @@ class Log:
     selected: dict[str, Spec] | None = None
     #: Those of them that this process set out to measure.
     planned: list[str] = field(default_factory=list)
+    #: The marked tests of all shards.
+    marked: list[str] = field(default_factory=list)
     #: Modules that were skipped as a whole, with the reason.
     skipped: dict[str, str] = field(default_factory=dict)
     deselected: bool = False
@@ -86,17 +89,17 @@ class Log:
         for event in events:
             self.events += 1
             self.last = event.pop("event")
-            self._apply(self.last, event.pop("at"), event)
+            self._apply(self.last, event)
 
-    def _apply(self, kind: str, at: int, values: dict[str, Any]) -> None:
+    def _apply(self, kind: str, values: dict[str, Any]) -> None:
         if kind == "start":
             self.running = values["test"]
-            self.tests[values["test"]] = Recorded(at)
+            self.tests[values["test"]] = Recorded()
         elif kind == "end":
             for key in ("repeated", "regions"):
                 values[key] = {name: [Window(*pair) for pair in pairs] for name, pairs in values.get(key, {}).items()}
             test = values.pop("test")
-            self.tests[test] = Recorded(self.tests[test].started_ns, at, **values)
+            self.tests[test] = Recorded(ended=True, **values)
             self.running = None
         else:
             if kind == "selected":

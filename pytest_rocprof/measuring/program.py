@@ -17,7 +17,7 @@ from ..readers.runs import runs_from_traces
 from .bench import Bench
 from .captured import Captured, check_lifetime
 from .counter_passes import Groups, collect_counters
-from .entries import Sample, check_filter, check_globs, counter_sample, timing_sample
+from .entries import Sample, check_globs, check_globs_of, counter_sample, timing_sample
 from .job import Job
 from .journal import boot_ns
 from .spec import Spec
@@ -75,7 +75,7 @@ class Program:
 
     def _by_region(self, captured: Captured, job: Job) -> dict[str, Outcome]:
         regions = captured.of_guests(0, sys.maxsize, self.spec.warmup)
-        check_filter(regions, captured, self.spec.keep)
+        check_globs_of(self.spec, regions, captured)
         sample = counter_sample if job.counters else timing_sample
         outcomes = {}
         for name, ranks in regions.items():

@@ -13,7 +13,7 @@ from ..model.trace import Trace
 from ..model.units import format_ns
 from .bench import Bench, output_of
 from .captured import Captured, check_lifetime
-from .entries import NoKernels, check_filter, counter_sample, timing_sample, with_surroundings
+from .entries import NoKernels, check_globs_of, counter_sample, timing_sample, with_surroundings
 from .job import Job
 from .journal import MAIN, Log, Recorded, boot_ns
 from .process import Ending
@@ -111,7 +111,7 @@ class _Attempt:
         return Outcome(error=self._bench.explained(problem, self._job, advice), fatal=True)
 
     def _ended_tests(self, specs: dict[str, Spec], ending: Ending, started_ns: int) -> dict[str, Outcome]:
-        ended = {test_id: test for test_id, test in self._log.tests.items() if test.ended_ns is not None}
+        ended = {test_id: test for test_id, test in self._log.tests.items() if test.ended}
         outcomes = {test_id: outcome for test_id, test in ended.items() if (outcome := _unusable(test))}
         # These wait for the files that a profiler writes as the process exits.
         waiting = [test_id for test_id, test in ended.items() if test_id not in outcomes and not test.trace]
@@ -145,7 +145,7 @@ class _Attempt:
             regions = captured.of_test(test, spec.warmup)
             if not regions:
                 return Outcome(error=_never_measured(test), skipped=test.status == "skipped")
-            check_filter(regions, captured, spec.keep)
+            warnings = check_globs_of(spec, regions, captured)
             samples = {}
             for name, ranks in regions.items():
                 if counters:
@@ -163,7 +163,9 @@ class _Attempt:
             from .timeline import keep_timeline
 
             keep_timeline(test_id, regions, captured, self._timelines)
-        return Outcome(samples)
+        if test.status == "failed" and test.regions:
+            warnings.append(f"Its regions may be cut short: it failed in the measuring process, with {test.message}")
+        return Outcome(samples, warnings=tuple(warnings))
 
 
 def _unusable(test: Recorded) -> Outcome | None:

@@ -34,29 +34,21 @@ class Sampler(Protocol):
     def out_of_time(self) -> bool: ...
 
 
-def measure_in_full(sampler: Sampler, judge: Judge, processes: int) -> Comparison:
-    """Give every test all its processes, as a run that is stored must have them."""
-    sampler.sample(None, f"process 1 of {processes}")
-    for number in range(2, processes + 1):
-        if sampler.out_of_time():
-            break
-        sampler.sample(None, f"process {number} of {processes}")
-    if sampler.out_of_time():
-        for test_id, regions in list(sampler.tally.regions.items()):
-            if max(len(entry.processes) for entry in regions.values()) < processes:
-                sampler.tally.fail(test_id, Outcome(error=f"{_CUT_SHORT} Raise it, or split the suite."))
-    return judge(sampler.run())
-
-
-def measure_until_decided(sampler: Sampler, judge: Judge, processes: int, *, first_look: int = 1) -> Comparison:
-    schedule = sorted({max(look, first_look) for look in looks(processes)})
+def measure(
+    sampler: Sampler, judge: Judge, processes: int, *, in_full: bool = False, first_look: int = 1
+) -> Comparison:
+    """`in_full` gives every test all its processes, as a run that is stored must have them."""
+    schedule = sorted({max(look, processes if in_full else first_look) for look in looks(processes)})
     cleared: dict[str, Result] = {}
     wanted: set[str] | None = None
     done = 0
     for look in schedule:
         while done < look and not (done and sampler.out_of_time()):
             done += 1
-            sampler.sample(wanted, f"process {done} of at most {schedule[-1]}")
+            most = processes if in_full and done <= processes else f"at most {schedule[-1]}"
+            sampler.sample(wanted, f"process {done} of {most}")
+        if in_full and sampler.out_of_time():
+            _fail_the_short(sampler.tally, processes)
         comparison = judge(sampler.run())
         results = _keeping(cleared, comparison)
         cleared = {entry_id: result for entry_id, result in results.items() if result.verdict is Verdict.UNCHANGED}
@@ -73,6 +65,12 @@ def measure_until_decided(sampler: Sampler, judge: Judge, processes: int, *, fir
 def with_results(comparison: Comparison, results: dict[str, Result]) -> Comparison:
     order = list(Verdict)
     return replace(comparison, tests=dict(sorted(results.items(), key=lambda item: order.index(item[1].verdict))))
+
+
+def _fail_the_short(tally: Tally, processes: int) -> None:
+    for test_id, regions in list(tally.regions.items()):
+        if max(len(entry.processes) for entry in regions.values()) < processes:
+            tally.fail(test_id, Outcome(error=f"{_CUT_SHORT} Raise it, or split the suite."))
 
 
 def _keeping(cleared: dict[str, Result], comparison: Comparison) -> dict[str, Result]:

@@ -91,6 +91,7 @@ class Suite:
         for each in passes:
             self.tally.select(each.log.selected or {})
             self.tally.deselected |= each.log.deselected
+            self.tally.marked.update(each.log.marked)
         outcomes = {test_id: outcome for each in passes for test_id, outcome in each.outcomes.items()}
         if not self.out_of_time() and not any(each.log.out_of_time for each in passes):
             vanished = Outcome(error="a later measuring process did not collect this test. Give it a fixed id.")

@@ -19,6 +19,7 @@ class Outcome:
     """What one process made of one test: samples by region, or why there are none."""
 
     samples: Mapping[str, Sample] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
     error: str = ""
     #: The test ended its process, and would end the session's too.
     fatal: bool = False
@@ -34,6 +35,8 @@ class Tally:
     regions: dict[str, dict[str, Entry]] = field(default_factory=dict)
     failures: dict[str, Outcome] = field(default_factory=dict)
     device: Device | None = None
+    #: The marked tests of all shards.
+    marked: set[str] = field(default_factory=set)
     #: Whether an option, a conftest or a plugin deselected a marked test.
     deselected: bool = False
 
@@ -49,13 +52,15 @@ class Tally:
             devices = Counter(sample.device for each in outcomes.values() for sample in each.samples.values())
             self.device = next((device for device, _ in devices.most_common(1)), None)
         for test_id, outcome in outcomes.items():
-            outcome = self._on_our_device(outcome)
+            outcome = self._unlike_the_others(test_id, outcome) or outcome
             if not outcome.samples:
                 self.fail(test_id, outcome)
                 continue
             known = self.regions.setdefault(test_id, {})
             for name, (entry, _) in outcome.samples.items():
                 known[name] = merge_entries(test_id, [known[name], entry]) if name in known else entry
+            for warning in outcome.warnings:
+                self.warn([test_id], warning)
 
     def fail(self, test_id: str, outcome: Outcome) -> None:
         self.failures[test_id] = outcome
@@ -64,7 +69,7 @@ class Tally:
     def warn(self, test_ids: Iterable[str], warning: str) -> None:
         for test_id in test_ids:
             for name, entry in self.regions.get(test_id, {}).items():
-                self.regions[test_id][name] = replace(entry, warnings=(*entry.warnings, warning))
+                self.regions[test_id][name] = replace(entry, warnings=tuple(dict.fromkeys((*entry.warnings, warning))))
 
     def entries(self) -> dict[str, Entry]:
         entries = {
@@ -76,8 +81,13 @@ class Tally:
             spec = self.specs[test_id]
             for name, entry in regions.items():
                 inputs = spec.inputs and hashlib.sha256(ascii((spec.inputs, name)).encode()).hexdigest()[:16]
-                described = replace(entry, criteria=spec.criteria, inputs=inputs, location=spec.location)
-                entries[entry_id(test_id, name)] = described
+                entries[entry_id(test_id, name)] = replace(
+                    entry,
+                    criteria=spec.criteria,
+                    inputs=inputs,
+                    location=spec.location,
+                    cold_cache=bool(spec.cold_cache),
+                )
         return dict(sorted(entries.items()))
 
     def owners(self) -> dict[str, str]:
@@ -85,14 +95,23 @@ class Tally:
         measured = {entry_id(test_id, name): test_id for test_id, names in self.regions.items() for name in names}
         return measured | {test_id: test_id for test_id in self.failures}
 
-    def _on_our_device(self, outcome: Outcome) -> Outcome:
+    def _unlike_the_others(self, test_id: str, outcome: Outcome) -> Outcome | None:
+        if (
+            outcome.samples
+            and test_id in self.regions
+            and (odd := self.regions[test_id].keys() ^ outcome.samples.keys())
+        ):
+            return Outcome(
+                error=f'only some of its processes measured "{max(odd)}", so no suspect could be confirmed. '
+                "Make the test enter the same regions whether it runs alone or after others."
+            )
         for entry, device in outcome.samples.values():
             if entry.processes and device != self.device:
                 return Outcome(
                     error=f"it ran on {device}, and other measurements on {self.device}. A run holds one kind of "
                     "device: hide the others, or gate each kind in a session of its own."
                 )
-        return outcome
+        return None
 
 
 def entry_id(test_id: str, region: str) -> str:

@@ -8,15 +8,18 @@ from pathlib import Path
 from ..analysis.compare import compare_runs
 from ..analysis.comparison import Result, Settings, Verdict
 from ..analysis.matching import match_entries
-from ..errors import InputError
+from ..errors import InputError, UsageError
 from ..model.merge import merge_entries
-from ..model.run import Entry, Run, belongs_to
+from ..model.run import Entry, Run, enclosing
 from ..store import Baselines
 from .ci import in_ci
 
 #: Rewrite the entries that are not shown to be unchanged; pool the new processes with the old; rewrite all.
 MODES = ("changed", "add", "replace")
 FIRST_BASELINE = "There was no baseline, so nothing was compared, and this run was recorded as one."
+_IDS_SHOWN = 10
+
+_Entries = dict[str, Entry]
 
 
 @dataclass
@@ -32,12 +35,15 @@ class Update:
     file: Path | None = None
 
     def __str__(self) -> str:
-        counts = {"added": self.added, "rewritten": self.rewritten, "unchanged": self.kept, "pruned": self.pruned}
-        text = ", ".join(f"{len(ids):,} {what}" for what, ids in counts.items() if ids)
         if self.file is None:
             return "Nothing was recorded: no test both passed and was measured."
-        text = f"Baseline {self.file}: {text}." + " Commit it." * bool(self.added or self.rewritten or self.pruned)
-        return text + f" No longer in the suite: {len(self.stale):,} (prune to remove)." * bool(self.stale)
+        counts = {"added": self.added, "rewritten": self.rewritten, "unchanged": self.kept, "pruned": self.pruned}
+        text = ", ".join(f"{len(ids):,} {what}" for what, ids in counts.items() if ids)
+        lines = [f"Baseline {self.file}: {text}." + " Commit it." * bool(self.added or self.rewritten or self.pruned)]
+        for title, ids in (("Pruned", self.pruned), ("No longer in the suite (prune to remove)", self.stale)):
+            more = f" and {len(ids) - _IDS_SHOWN:,} more" * (len(ids) > _IDS_SHOWN)
+            lines += [f"{title}: {', '.join(ids[:_IDS_SHOWN])}{more}"] if ids else []
+        return "\n".join(lines)
 
 
 def records_first_baseline(baselines: Baselines, command: str) -> bool:
@@ -53,21 +59,31 @@ def records_first_baseline(baselines: Baselines, command: str) -> bool:
 
 
 def record(baselines: Baselines, run: Run, settings: Settings, *, mode: str = "changed", prune: bool = False) -> Update:
-    """Write the run's sound entries. `prune` also removes what a complete run no longer has."""
+    """Write the run's sound entries. `prune` also removes what the suite no longer has."""
+    whole = run.complete and len(run.shards) == run.shard_count
+    if prune and not whole:
+        raise UsageError(
+            "pruning needs the whole suite, to know which tests are gone, and this run held only a part. "
+            "Nothing was written. Run it with no filter, or do not prune."
+        )
     # Warnings are about one session, and may name its files.
-    sound = {
-        key: replace(entry, warnings=()) for key, entry in run.tests.items() if entry.processes and not entry.error
-    }
+    sound = {key: replace(entry, warnings=()) for key, entry in run.tests.items() if entry.timed}
+    unsure = {*run.ungated, *(run.tests.keys() - sound.keys())}
+    unsure_functions = {test_id.partition("[")[0] for test_id in unsure}
     update = Update()
 
     def change(old: Run | None) -> Run:
         base = old or Run({}, run.backend, run.device)
-        tests = _updated(base, Run(sound, run.backend, run.device, complete=False), settings, mode, update)
-        spoken_for = [*run.ungated, *(run.tests.keys() - sound.keys())]
-        absent = [key for key in tests if key not in sound and not any(belongs_to(key, test) for test in spoken_for)]
-        if run.complete and len(run.shards) == run.shard_count:
-            (update.pruned if prune else update.stale).extend(absent)
-        tests = {key: entry for key, entry in tests.items() if key not in update.pruned}
+        tests, displaced = _updated(base, replace(run, tests=sound), settings, mode, update)
+        for key, entry in displaced.items():
+            if not whole or key.partition("[")[0] in unsure_functions:
+                # Its test may still exist under another id, and the digest will find it again.
+                tests[f"{key}~{entry.inputs}"] = entry
+        if whole:
+            gone = [key for key in tests if key not in sound and unsure.isdisjoint(enclosing(key))]
+            (update.pruned if prune else update.stale).extend(gone)
+        for key in update.pruned:
+            del tests[key]
         if old is not None and tests == old.tests:
             return old
         return Run(tests, base.backend, base.device, commit=run.commit, date=run.date)
@@ -77,18 +93,17 @@ def record(baselines: Baselines, run: Run, settings: Settings, *, mode: str = "c
     return update
 
 
-def _updated(old: Run, new: Run, settings: Settings, mode: str, update: Update) -> dict[str, Entry]:
+def _updated(old: Run, new: Run, settings: Settings, mode: str, update: Update) -> tuple[_Entries, _Entries]:
+    """The baseline's tests with the new ones, and the old entries whose positional ids other values have taken."""
     matched = match_entries(old, new)
     results = compare_runs(old, new, replace(settings, min_processes=1)).tests if matched and mode == "changed" else {}
     claimed = set(matched.values())
     tests = {test_id: entry for test_id, entry in old.tests.items() if test_id not in claimed}
+    displaced = {test_id: tests[test_id] for test_id in tests.keys() & new.tests.keys()}
     for test_id, entry in new.tests.items():
-        if test_id in tests:
-            # Its id has shifted to other parameters. The digest finds it again when its own test is next measured.
-            tests[f"{test_id}~{tests[test_id].inputs}"] = tests[test_id]
         before = old.tests[matched[test_id]] if test_id in matched else None
         if before is None:
-            tests[test_id], listed = entry, update.added
+            tests[test_id], listed = entry, update.rewritten if test_id in displaced else update.added
         elif mode == "add":
             tests[test_id], listed = merge_entries(test_id, [before, entry]), update.rewritten
         elif mode == "changed" and _still_stands(before, entry, results[test_id]):
@@ -97,7 +112,7 @@ def _updated(old: Run, new: Run, settings: Settings, mode: str, update: Update) 
         else:
             tests[test_id], listed = entry, update.rewritten
         listed.append(test_id)
-    return tests
+    return tests, displaced
 
 
 def _still_stands(before: Entry, now: Entry, result: Result) -> bool:

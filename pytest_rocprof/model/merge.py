@@ -29,6 +29,12 @@ def merge(runs: Iterable[Run]) -> Run:
             f"cannot merge shards of a suite split {shard_counts[0]} ways with shards of one split "
             f"{shard_counts[1]} ways. Pass the shards of one CI run."
         )
+    commits = sorted({run.commit for run in runs if run.commit and len(run.shards) < run.shard_count})
+    if len(commits) > 1:
+        raise MismatchError(
+            f"cannot merge shards of different commits, {commits[0][:10]} and {commits[1][:10]}. "
+            "Pass the shards of one CI run, and delete those that an earlier one left."
+        )
     entries: dict[str, list[Entry]] = defaultdict(list)
     for run in runs:
         for test_id, entry in run.tests.items():
@@ -58,8 +64,11 @@ def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:
             f"cannot merge {test_id}: it had other parameter values in each run. "
             "Merge runs of one version of the suite, or give the parameters ids of their own."
         )
+    if len({entry.cold_cache for entry in entries if entry.processes}) > 1:
+        raise MismatchError(f"cannot merge {test_id}: only some of its runs had cold caches. Measure all alike.")
     return replace(
         entries[-1],
+        cold_cache=any(entry.cold_cache for entry in entries),
         processes=tuple(process for entry in entries for process in entry.processes),
         counters=_merge_counters(entries),
         criteria=next((entry.criteria for entry in reversed(entries) if entry.criteria != Criteria()), Criteria()),

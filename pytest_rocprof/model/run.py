@@ -17,6 +17,8 @@ IMPORTED = "trace"
 HOST = "host"
 #: The id of the one test that a trace makes when it is not split by range.
 WHOLE_TRACE = "trace"
+#: Why a test is ungated, where that was no choice about this one test.
+IDLE_SHARD = "skipped, as was every marked test of its shard"
 
 
 class Counter(NamedTuple):
@@ -71,6 +73,12 @@ class Entry:
     #: Why the test could not be measured. Such an entry is never written to a baseline.
     error: str = ""
     warnings: tuple[str, ...] = ()
+    #: Whether the caches were emptied before each round. Cold and warm times cannot be compared.
+    cold_cache: bool = False
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.processes) and not self.error
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,7 @@ class Run:
     #: False when tests were filtered out, so that one that is absent is not `missing`.
     complete: bool = True
     #: Tests that were selected but gave nothing to gate (skipped, xfailed, failed), with the reason. An id here
-    #: covers that test's regions too, and none of them is `missing`.
+    #: covers all that it encloses, such as regions, and none of them is `missing`.
     ungated: Mapping[str, str] = field(default_factory=dict)
     #: For a split suite: which shards this run holds (from 1), and of how many.
     shards: frozenset[int] = frozenset()
@@ -92,6 +100,9 @@ class Run:
     warnings: tuple[str, ...] = ()
 
 
-def belongs_to(entry_id: str, test_id: str) -> bool:
-    """Whether an entry is that test or one of its regions."""
-    return entry_id == test_id or entry_id.startswith(test_id + "::")
+def enclosing(entry_id: str) -> list[str]:
+    """The ids of an entry's folders, file, class and test, and its own."""
+    path, _, _ = entry_id.partition("::")
+    folders, parts = path.split("/"), entry_id.split("::")
+    outer = ["/".join(folders[:length]) for length in range(1, len(folders))]
+    return outer + ["::".join(parts[:length]) for length in range(1, len(parts) + 1)]

@@ -9,7 +9,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -93,7 +93,8 @@ class Child:
         self._spec: Spec | None = None
         self._recorder: Recorder | None = None
         self._result: dict[str, Any] = {}
-        regions.timers[os.getpid()] = self._region
+        # A fixture may enter a library's regions, but only for whichever test happens to need it first.
+        regions.timers[os.getpid()] = nullcontext
 
     def recorder(self) -> Recorder | None:
         """Made on first use, so that fixtures which measure nothing are not captured."""
@@ -115,7 +116,7 @@ class Child:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._skipped[report.nodeid] = "skipped" if report.skipped else "could not be collected"
+            self._skipped[report.nodeid] = f"{status_of(report)}: {_reason(report)}"
         if report.failed and not self._broken:
             self._broken = f"pytest could not collect {report.nodeid}:\n{report.longreprtext[-1500:]}"
 
@@ -133,14 +134,14 @@ class Child:
         items = self._ours(dict(marked))
         counts = Counter(test_id for test_id, _ in {(test_id, item.nodeid) for test_id, item in marked})
         for test_id, item in items.items():
-            self._specs[test_id] = spec_of(item) if counts[test_id] == 1 else replace(spec_of(item), problem=_COLLISION)
+            spec = spec_of(item) if counts[test_id] == 1 else replace(spec_of(item), problem=_COLLISION)
+            self._specs[test_id] = replace(spec, cold_cache=self._job.cold_cache) if spec.cold_cache is None else spec
         done = set(self._job.done)
         planned = [test_id for test_id in items if self._job.wants(test_id) and test_id not in done]
         session.items[:] = [items[test_id] for test_id in planned if not self._specs[test_id].problem]
         selected = {test_id: asdict(spec) for test_id, spec in self._specs.items()}
-        self._journal.write(
-            "selected", selected=selected, planned=planned, skipped=self._skipped, deselected=self._deselected
-        )
+        suite = {"marked": list(counts), "skipped": self._skipped, "deselected": self._deselected}
+        self._journal.write("selected", selected=selected, planned=planned, **suite)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -160,6 +161,7 @@ class Child:
         try:
             with pytest.MonkeyPatch.context() as patch:
                 if isinstance(item, pytest.Function) and (recorder := self.recorder()):
+                    patch.setitem(regions.timers, os.getpid(), recorder.region)
                     _repeat_body(item, recorder, patch)
                 return (yield)
         finally:
@@ -167,18 +169,12 @@ class Child:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (status := status_of(report)) and "status" not in self._result:
-            crash = getattr(report.longrepr, "reprcrash", None)
-            message = report.longrepr[2] if isinstance(report.longrepr, tuple) else getattr(crash, "message", "")
-            self._result |= {"status": status, "message": (message or report.longreprtext[-500:]).strip()[:500]}
+            self._result |= {"status": status, "message": _reason(report)}
 
     def _ours(self, items: dict[str, pytest.Item]) -> dict[str, pytest.Item]:
         (shard, shards), (lane, lanes) = self._job.shard, self._job.lane
         lane_of = lanes_of((test_id for test_id in items if shard_of(test_id, shards) == shard), lanes)
         return {test_id: item for test_id, item in items.items() if lane_of.get(test_id) == lane}
-
-    def _region(self, name: str) -> AbstractContextManager[None]:
-        recorder = self.recorder()
-        return recorder.region(name) if recorder else nullcontext()
 
     def _stop_recording(self, session: pytest.Session) -> None:
         recorder, self._recorder, self._spec = self._recorder, None, None
@@ -194,12 +190,20 @@ class Child:
                 session.shouldstop = "the device or the profiler failed"
 
 
+def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped: ")[:500]
+    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+    return (crash or report.longreprtext.strip().rpartition("\n")[2].removeprefix("E ")).strip()[:500]
+
+
 def _repeat_body(item: pytest.Function, recorder: Recorder, patch: pytest.MonkeyPatch) -> None:
     """Wrapping the function itself is the one way that every runner honours, and that repeats no set-up."""
     body = _repeated(item.obj, recorder)
+    if inspect.ismethod(item.obj) and not inspect.isclass(item.obj.__self__):
+        # unittest looks an async test up on its instance.
+        patch.setitem(vars(item.obj.__self__), item.originalname, body)
     patch.setattr(item, "obj", body)
-    if item.instance is not None:  # unittest looks an async test up on its instance.
-        patch.setitem(vars(item.instance), item.originalname, body)
     if hasattr(benchmark := item.funcargs.get("benchmark"), "pedantic") and MARKER not in item.funcargs:
         measured = neighbours.MeasuredBenchmark(benchmark, GpuProfile(set(), lambda: recorder))
         patch.setitem(item.funcargs, "benchmark", measured)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import shutil
@@ -23,7 +24,7 @@ from ..measuring.sequential import DEFAULT_PROCESSES
 from ..measuring.updating import MODES
 from ..model.units import parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
 from ..reports.files import check_report_path
-from ..store import DEFAULT_FOLDER, Baselines, check_run_path
+from ..store import DEFAULT_FOLDER, Baselines, check_run_path, find_runs
 from .invocation import selects_by_name
 from .options import given, value_of
 
@@ -37,7 +38,7 @@ _NEEDS = {
     "against-env": "against",
     "against-python": "against",
 }
-_CLASHES = (("against", "baseline"), ("against", "update"), ("prune", "shard"), ("launcher", "devices"))
+_CLASHES = (("against", "update"), ("prune", "shard"), ("launcher", "devices"))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Choices:
     settings: Settings
     warn_only: bool
     baselines: Baselines
-    #: Whether to judge against the baseline. An update records in place of that.
+    #: Whether to judge against the baseline. An update or a ref takes its place, as the flag may be in addopts.
     gate: bool
     update_mode: str | None
     prune: bool
@@ -82,7 +83,7 @@ def read_choices(config: pytest.Config) -> Choices:
         ),
         warn_only=bool(read("warn-only")),
         baselines=Baselines(read.path("baseline") or config.rootpath / DEFAULT_FOLDER),
-        gate="baseline" in names and "update" not in names,
+        gate="baseline" in names and names.isdisjoint({"update", "against"}),
         update_mode=read.parsed("update-mode", _mode, MODES[0]) if "update" in names else None,
         prune="prune" in names,
         against=_ref(read) if "against" in names else None,
@@ -104,6 +105,8 @@ def read_choices(config: pytest.Config) -> Choices:
     )
     if choices.prune and selects_by_name(config):
         raise UsageError("--rocprof-prune needs the whole suite, to know which tests are gone. Select no tests.")
+    if config.getoption("rocprof_baseline") == "":
+        _refuse_baselines_as_tests(config)
     _check(choices)
     return choices
 
@@ -156,6 +159,13 @@ def _check_combination(names: set[str]) -> None:
             raise UsageError(f"--rocprof-{first} and --rocprof-{second} do not go together. Leave one out.")
 
 
+def _refuse_baselines_as_tests(config: pytest.Config) -> None:
+    for argument in config.args:
+        folder = config.invocation_params.dir / argument
+        if os.path.isdir(folder) and not any(folder.rglob("*.py")) and find_runs(folder):
+            raise UsageError(f"{argument} was taken for a test path. Write --rocprof-baseline={argument}")
+
+
 def _check(choices: Choices) -> None:
     if choices.backend != AUTO:
         choose_backend(choices.backend, {}, check=False)
@@ -167,6 +177,8 @@ def _check(choices: Choices) -> None:
         check_run_path(choices.save)
     if choices.gate or choices.update_mode:
         choices.baselines.keep_clear_of(filter(None, (choices.save, *choices.reports)))
+    if choices.timelines and choices.timelines.is_file():
+        raise UsageError(f"--rocprof-trace needs a folder, and {choices.timelines} is a file. Name another.")
     if choices.save in choices.reports:
         raise UsageError(f"{choices.save} cannot be both the saved run and a report. Give each its own name.")
 

@@ -28,7 +28,10 @@ from .ledger import Ledger
 from .measurement import Measurement
 
 _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
-_NONE_MARKED = "no test is marked with @pytest.mark.gpu_profile, so nothing was measured. Mark one."
+_NONE_MARKED = (
+    "no test marked gpu_profile was collected, so nothing was measured. "
+    "Mark one, or find out why they were skipped, ignored or deselected."
+)
 
 
 @dataclass
@@ -74,7 +77,8 @@ def orders_of(measurement: Measurement) -> Orders:
 
 def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) -> Conclusion:
     choices, conclusion = measurement.choices, Conclusion(session.exitstatus)
-    stopped_by_failures = 0 < (session.config.option.maxfail or 0) <= session.testsfailed
+    most_failures = 1 if getattr(session.config.option, "stepwise", False) else session.config.option.maxfail or 0
+    stopped_by_failures = 0 < most_failures <= session.testsfailed
     if session.exitstatus not in _RAN_TO_THE_END and not stopped_by_failures:
         conclusion.texts.append("The session was cut short, so nothing was judged or written.")
         return conclusion
@@ -104,9 +108,10 @@ def _presented(measurement: Measurement, comparison: Comparison) -> Comparison:
 
 
 def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comparison) -> tuple[str, ...]:
-    narrowed = not run.complete or run.shard_count
-    if not ledger.seen and not run.tests and not run.ungated:
-        return () if narrowed else (measurement.error or _NONE_MARKED,)
+    if not ledger.seen and not run.tests:
+        if measurement.expects_tests() and (measurement.error or not comparison.ungated):
+            return (measurement.error or _NONE_MARKED,)
+        return comparison.errors if comparison.ungated else ()
     if measurement.error:
         return (measurement.error,)
     if not run.tests and "failed" in run.ungated.values():
@@ -117,8 +122,8 @@ def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comp
 
 
 def _summary(measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger) -> list[str]:
-    choices, verbose = measurement.choices, measurement.config.option.verbose > 0
-    if not ledger.seen and not run.tests and not run.ungated:
+    choices, verbose = measurement.choices, getattr(measurement.config.option, "verbose", 0) > 0
+    if not ledger.seen and not run.tests:
         return ["No marked test was selected, so nothing was measured."]
     if measurement.error:
         return []

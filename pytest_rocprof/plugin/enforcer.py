@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TypedDict
 
 import pytest
 
+from .. import regions
 from . import MARKER
 from .fixture import MEASURED_NAMES
 from .ids import inputs_digest, stable_id
@@ -57,7 +61,9 @@ class Enforcer:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(regions.timers, os.getpid(), partial(_noted, item.stash.setdefault(MEASURED_NAMES, set())))
+            yield
         if not item.get_closest_marker(MARKER):
             return
         notice = self._notice(item)
@@ -79,7 +85,9 @@ class Enforcer:
     def _unmeasured(self, item: pytest.Item, notice: Notice | None) -> str:
         if notice is None:
             return self._orders["error"] or _NOT_COLLECTED
-        if notice["regions"] is None or not (absent := item.stash.get(MEASURED_NAMES, set()) - {*notice["regions"]}):
+        if notice["regions"] is None and not notice["failure"] and not item.get_closest_marker("xfail"):
+            return "it xfailed in the measuring process only, and so was not measured. Check that it passes alone."
+        if notice["regions"] is None or not (absent := item.stash[MEASURED_NAMES] - {*notice["regions"]}):
             return ""
         return (
             f'the measuring process never got through "{min(absent) or "gpu_profile(...)"}". Repeating an earlier call '
@@ -97,3 +105,9 @@ class Enforcer:
     def _fail(self, item: pytest.Item, message: str, kind: type[BaseException] | None = None) -> None:
         item.stash[_OUR_FAILURE] = kind(message) if kind else pytest.fail.Exception(message, pytrace=False)
         raise item.stash[_OUR_FAILURE]
+
+
+@contextmanager
+def _noted(names: set[str], name: str) -> Iterator[None]:
+    yield
+    names.add(name)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 import pytest
 
 from ..errors import UsageError
-from ..regions import region
-from . import CHILD
+from ..regions import check_name
+from . import CHILD, MARKER
 
 if TYPE_CHECKING:
     from ..measuring.inside.recorder import Recorder
@@ -61,15 +61,19 @@ class GpuProfile:
     @contextmanager
     def region(self, name: str) -> Iterator[None]:
         """Each entry is one round of the region `name`; the first entries are warm-up."""
-        with region(name):
+        check_name(name)
+        recorder = self._recorder()
+        with recorder.region(name) if recorder else nullcontext():
             yield
         self._names.add(name)
 
 
 def profile_for(request: pytest.FixtureRequest) -> GpuProfile:
-    request.node.stash[MEASURED_NAMES] = set()
+    if not request.node.get_closest_marker(MARKER):
+        # Asked for too late to be measured, as through getfixturevalue. The marker makes the session say so.
+        request.node.add_marker(MARKER)
     child = request.config.pluginmanager.get_plugin(CHILD)
-    return GpuProfile(request.node.stash[MEASURED_NAMES], child.recorder if child else lambda: None)
+    return GpuProfile(request.node.stash.setdefault(MEASURED_NAMES, set()), child.recorder if child else lambda: None)
 
 
 def repeat(rounds: _Rounds, call: Callable[[], _Result], setup: Callable[[], object] | None = None) -> _Result:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import hashlib
@@ -26,20 +27,26 @@ def stable_id(item: pytest.Item) -> str:
     if node_id.rfind("@") > max(node_id.rfind("]"), node_id.find("::")) and item.get_closest_marker("xdist_group"):
         node_id = node_id.rpartition("@")[0]
     function, bracket, parameters = node_id.partition("[")
-    parameters = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", parameters)
+    if any(isinstance(value, Set) for value in getattr(getattr(item, "callspec", None), "params", {}).values()):
+        parameters = _SET.sub(lambda match: "{" + ", ".join(sorted(match[1].split(", "))) + "}", parameters)
     return function + bracket + _portable(parameters, item)
 
 
 def inputs_digest(item: pytest.Item) -> str:
-    """A digest of the function and its parameter values, where pytest numbered one of them, as in `shape0`."""
-    call = getattr(item, "callspec", None)
-    if call is None or not any(re.search(rf"(^|-){re.escape(name)}\d+($|-|_)", call.id) for name in call.params):
-        return ""
+    """A digest of the id, with its value in place of each parameter that pytest numbered, as in `shape0`.
+
+    A parameter with an id of its own counts by that id alone: it may well be the code under test.
+    """
+    function, _, text = stable_id(item).partition("[")
+    numbered: dict[str, Any] = {}
+    for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
+        text, found = re.subn(rf"(?<![^-]){re.escape(name)}\d+(?=[-_\]])", name, text)
+        numbered |= {name: value} if found else {}
     try:
-        text = _portable(_describe(call.params, _DEEPEST), item)
+        values = _portable(_describe(numbered, _DEEPEST), item)
     except Exception:  # Users' objects may raise anything. The id then stands alone.
         return ""
-    return hashlib.sha256(ascii((item.nodeid.partition("[")[0], text)).encode()).hexdigest()[:16]
+    return hashlib.sha256(ascii((function, text, values)).encode()).hexdigest()[:16] if numbered else ""
 
 
 def shard_of(test_id: str, count: int) -> int:
@@ -81,7 +88,7 @@ def _describe(value: Any, depth: int) -> str:
         return value.name
     if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
         return str(getattr(value, "__name__", ""))
-    if hasattr(value, "shape") and hasattr(value, "dtype") and not hasattr(value, "__dataclass_fields__"):
+    if hasattr(value, "shape") and hasattr(value, "dtype") and not dataclasses.is_dataclass(value):
         # An array's values are often random, and may be on a GPU.
         return f"{tuple(value.shape)} {value.dtype}" if len(value.shape) else str(value.item())
     if not depth:
@@ -92,5 +99,8 @@ def _describe(value: Any, depth: int) -> str:
         return str(sorted(each(value)) if isinstance(value, Set) else each(value))
     if isinstance(value, functools.partial):
         return str(each((value.func, value.args, value.keywords)))
-    public = {name: member for name, member in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
-    return type(value).__name__ + (_describe(public, depth - 1) if public else repr(value))
+    # A class's own repr says what matters about it. A dataclass's would spell out its arrays.
+    if not dataclasses.is_dataclass(value) and repr(value) != object.__repr__(value):
+        return repr(value)
+    slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
+    return type(value).__name__ + _describe(getattr(value, "__dict__", slots), depth - 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def selects_by_name(config: pytest.Config) -> bool:
     return named or any("::" in argument for argument in config.args)
 
 
-def covers(config: pytest.Config, files: Sequence[Path]) -> bool:
+def covers(config: pytest.Config, files: Iterable[Path]) -> bool:
     """Whether the session's folders and files hold all of these."""
     places = [Path(os.path.abspath(config.invocation_params.dir / argument)) for argument in config.args]
     return all(any(file.is_relative_to(place) for place in places) for file in files)

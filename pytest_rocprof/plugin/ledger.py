@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from ..model.run import Entry, Run
+from ..model.run import IDLE_SHARD, Entry, Run
 
 #: The attribute that `Enforcer` gives a marked test's reports. xdist carries it to the controller.
 TAG = "rocprof"
 
 
-def status_of(report: pytest.TestReport) -> str:
+def status_of(report: pytest.TestReport | pytest.CollectReport) -> str:
     """Empty for a pass."""
     if hasattr(report, "wasxfail") or (report.failed and str(report.longrepr).startswith("[XPASS(strict)]")):
         return "xfailed"
@@ -47,11 +47,12 @@ class Ledger:
     def settled(self, run: Run, owners: Mapping[str, str]) -> Run:
         """Only what passed is gated, and all that passed must be."""
         errors = {test_id: Entry(error=why) for test_id, why in self.unmeasured.items() if test_id not in self.ungated}
-        if not errors and not self.ungated:
-            return run
         dropped = {*self.ungated, *errors}
-        tests = {key: entry for key, entry in run.tests.items() if owners[key] not in dropped}
-        return replace(run, tests=tests | errors, ungated={**run.ungated, **self.ungated})
+        tests = {key: entry for key, entry in run.tests.items() if owners[key] not in dropped} | errors
+        ungated = {**run.ungated, **self.ungated}
+        if run.shard_count and not tests:
+            ungated = {key: IDLE_SHARD if why.startswith("skipped") else why for key, why in ungated.items()}
+        return replace(run, tests=tests, ungated=ungated) if dropped or ungated != run.ungated else run
 
     def storable(self, run: Run, owners: Mapping[str, str]) -> Run:
         """Without the tests that the session never reached, as after -x: nobody knows that they are right."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import pytest
 
@@ -22,13 +22,12 @@ from ..measuring.bench import Bench, with_executable
 from ..measuring.job import Job
 from ..measuring.process import interruptible
 from ..measuring.progress import Progress
-from ..measuring.sequential import Sampler, measure_in_full, measure_until_decided, with_results
+from ..measuring.sequential import Sampler, measure, with_results
 from ..measuring.suite import Suite
 from ..measuring.tally import Tally
 from ..measuring.updating import records_first_baseline
 from ..measuring.worktree import checked_out
-from ..model.device import Device
-from ..model.run import Run
+from ..model.run import Run, enclosing
 from .child import BOOTSTRAP
 from .choices import Choices
 from .invocation import covers, invocation_of, is_unfiltered, selects_by_name
@@ -45,7 +44,9 @@ class Measurement:
     error: str = ""
     #: There was no baseline at all, so this session records one.
     first_baseline: bool = False
-    _baseline_for: Callable[[Run], Run] | None = None
+    _against: Against | None = None
+    #: The test files of each baseline that may be this device's.
+    _known: list[set[Path]] = field(default_factory=list)
 
     @property
     def gates(self) -> bool:
@@ -60,7 +61,7 @@ class Measurement:
                 self.comparison = self._measure(sampler)
                 self.run, self.tally = self._described(sampler.run()), sampler.tally
         except (RocprofError, OSError) as error:
-            self.error, self._baseline_for = str(error), None
+            self.error = str(error)
             self.run = self._described(Run({}, self.choices.backend))
             self.comparison = self._judge(self.run)
 
@@ -73,37 +74,63 @@ class Measurement:
         earlier = {key: result for key, result in self.comparison.tests.items() if key in standing}
         return with_results(comparison, {**comparison.tests, **earlier})
 
+    def expects_tests(self) -> bool:
+        """Whether it is a fault that no marked test was selected: the user left out none that we know of."""
+        if selects_by_name(self.config) or (self.choices.shard and (self.tally.marked or self.error)):
+            return False
+        return is_unfiltered(self.config) or any(covers(self.config, [file]) for files in self._known for file in files)
+
     def _measure(self, sampler: Sampler) -> Comparison:
         choices = self.choices
-
-        def judge(run: Run) -> Comparison:
-            return self._judge(self._described(run))
-
-        if choices.save or choices.update_mode or not self.gates:
-            return measure_in_full(sampler, judge, choices.processes)
-        # A stored baseline tells how much processes differ. Against a ref, the first few must.
-        first_look = CONFIRMING_PROCESSES if choices.against else 1
-        return measure_until_decided(sampler, judge, choices.processes, first_look=first_look)
+        return measure(
+            sampler,
+            lambda run: self._judge(self._described(run)),
+            choices.processes,
+            in_full=bool(choices.save) or not self.gates,
+            # A stored baseline tells how much processes differ. Against a ref, the first few must.
+            first_look=CONFIRMING_PROCESSES if choices.against else 1,
+        )
 
     def _judge(self, run: Run) -> Comparison:
-        if self._baseline_for is None:
-            return check_budgets(run, self.choices.settings)
-        if run.device == Device() and not any(entry.processes for entry in run.tests.values()):
-            return compare_runs(Run({}, run.backend), run, self.choices.settings)
-        baseline = self._baseline_for(run)
-        if not run.complete and self._covers(baseline):
-            run = replace(run, complete=True)
-        return compare_runs(baseline, run, self.choices.settings)
+        settings = self.choices.settings
+        if not self.gates or self.error:
+            return check_budgets(run, settings)
+        if self._against:
+            return compare_runs(self._against.baseline(), run, settings)
+        if not any(entry.processes for entry in run.tests.values()):
+            # No kernel has shown which device this is, so any baseline may say what should have run.
+            tests = {key: each for baseline in self._baselines(run) for key, each in baseline.tests.items()}
+            return compare_runs(Run(tests, run.backend, run.device), run, settings)
+        baseline = self.choices.baselines.load(run)
+        if self.choices.shard and not self.tally.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
+            return compare_runs(baseline, run, settings)
+        # A shard may hold only new tests, but a suite that shares none with the baseline has the wrong one.
+        return compare_runs(
+            baseline, replace(run, shards=frozenset(), shard_count=0), replace(settings, one_shard=False)
+        )
 
-    def _covers(self, baseline: Run) -> bool:
-        """`pytest tests/` filters nothing out, if that is where all the baseline's tests are."""
-        files = [self.config.rootpath / test_id.partition("::")[0] for test_id in baseline.tests]
-        return not self.tally.deselected and not selects_by_name(self.config) and covers(self.config, files)
+    def _baselines(self, run: Run) -> list[Run]:
+        uses_them = self.choices.gate or self.choices.update_mode
+        with suppress(RocprofError):  # Gating and recording meet the same fault, and report it.
+            return self.choices.baselines.candidates(run) if uses_them else []
+        return []
 
     def _described(self, run: Run) -> Run:
-        shard, count = self.choices.shard or (0, 0)
-        complete = not self.tally.deselected and is_unfiltered(self.config)
-        return replace(run, complete=complete, shards=frozenset([shard] if count else []), shard_count=count)
+        config, (shard, count) = self.config, self.choices.shard or (0, 0)
+        self._known = [
+            {config.rootpath / key.partition("::")[0] for key in each.tests} for each in self._baselines(run)
+        ]
+        # `pytest tests/` filters nothing out, if that is where all the baseline's tests are.
+        whole = is_unfiltered(config) or any(covers(config, files) for files in self._known)
+        by_name = selects_by_name(config)
+        return replace(
+            run,
+            complete=whole and not by_name and not self.tally.deselected,
+            # Nobody knows whether a filter would have selected anything in a module that was skipped.
+            ungated={key: why for key, why in run.ungated.items() if "::" in key or not by_name},
+            shards=frozenset([shard] if count else []),
+            shard_count=count,
+        )
 
     def _sampler(self, progress: Progress, stack: ExitStack) -> Sampler:
         choices, baselines = self.choices, self.choices.baselines
@@ -111,16 +138,14 @@ class Measurement:
             baselines.check()
         if choices.gate:
             self.first_baseline = records_first_baseline(baselines, "pytest --rocprof-update")
-            self._baseline_for = None if self.first_baseline else baselines.load
         suite = self._suite(progress)
         self.tally = suite.tally
         if choices.against is None:
             return suite
         cwd = suite.bench.cwd
         tree = stack.enter_context(checked_out(choices.against.name, cwd, cwd if choices.launcher else None))
-        against = Against(suite, choices.against, tree)
-        self._baseline_for = lambda _: against.baseline()
-        return against
+        self._against = Against(suite, choices.against, tree)
+        return self._against
 
     def _suite(self, progress: Progress) -> Suite:
         config, choices, invocation = self.config, self.choices, invocation_of(self.config)
@@ -140,7 +165,6 @@ class Measurement:
             max_time_ns=choices.max_time_ns,
             arguments=invocation.arguments,
             paths=list(config.args),
-            unfiltered=is_unfiltered(config),
             import_path=invocation.import_path,
             root=str(config.rootpath),
             cache=str(cache or ""),

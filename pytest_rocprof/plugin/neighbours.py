@@ -67,11 +67,18 @@ class MeasuredBenchmark:
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self._benchmark(partial(self._profile, function), *args, **kwargs)
 
-    def pedantic(self, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        def measured(*inputs: Any, **named: Any) -> Any:
-            return self._profile.measure(partial(target, *inputs, **named), setup=kwargs.get("setup"))
+    def pedantic(
+        self, target: Callable[..., Any], args: Any = (), kwargs: Any = None, setup: Any = None, **more: Any
+    ) -> Any:
+        """`setup` may return the next call's arguments. The counts of rounds are ours to choose."""
+        inputs: list[Any] = []
 
-        return self._benchmark.pedantic(measured, *args, **kwargs)
+        def prepare() -> None:
+            if inputs and (teardown := more.get("teardown")):
+                teardown(*inputs[0], **inputs[1])
+            inputs[:] = (setup and setup()) or (args, kwargs or {})
+
+        return self._benchmark(partial(self._profile.measure, lambda: target(*inputs[0], **inputs[1]), setup=prepare))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._benchmark, name)

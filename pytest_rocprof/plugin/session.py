@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MEASURING = {"", "baseline", "update", "against", "save", "report", "trace", "counters"}
 _SELECTING = {"only", "shard"}
-_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan", "markers", "help")
+_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan", "cacheshow")
 _ORDERS = "rocprof_orders"
 
 

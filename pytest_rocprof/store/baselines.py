@@ -19,18 +19,20 @@ DEFAULT_FOLDER = "gpu-baselines"
 class Baselines:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._is_file = path.is_file() or (path.suffix.lower() == ".json" and not path.is_dir())
+        self._is_file = _is_json(path) and not path.is_dir()
+        if path.is_file() and not self._is_file:
+            raise UsageError(f"a baseline is a .json file or a folder, and {path} is neither. Name one of those.")
         self._read: dict[Path, Run] = {}
 
     def files(self) -> list[Path]:
         if self._is_file:
             return [self.path] if self.path.exists() else []
-        return sorted(self.path.glob("*.json"))
+        return sorted(filter(_is_json, self.path.glob("*")))
 
     def keep_clear_of(self, outputs: Iterable[Path]) -> None:
         for file in outputs:
             place = file.resolve() if self._is_file else file.resolve().parent
-            if place == self.path.resolve() and (self._is_file or file.suffix == ".json"):
+            if place == self.path.resolve() and _is_json(file):
                 raise UsageError(f"{file} would be taken for a baseline. Write it somewhere else.")
 
     def check(self) -> None:
@@ -44,6 +46,12 @@ class Baselines:
         if not file.exists():
             raise self._mismatch(like, "Record one there with --rocprof-update, and commit it.")
         return self._run(file)
+
+    def candidates(self, like: Run) -> list[Run]:
+        """The baseline for `like`, if there is one; or all of them, while nothing has shown its device."""
+        if not any(entry.processes for entry in like.tests.values()):
+            return list(map(self._run, self.files()))
+        return [self._run(file)] if (file := self._file_for(like)).exists() else []
 
     def update(self, like: Run, change: Callable[[Run | None], Run]) -> Path:
         """Apply `change` to the baseline as it is now, so that two updates at once lose nothing."""
@@ -78,6 +86,10 @@ class Baselines:
         held = "; ".join(describe(self._run(file)) for file in self.files())
         others = f" It holds: {held}." if held else ""
         return MismatchError(f"{self.path} has no baseline for {describe(like)}.{others} {advice}")
+
+
+def _is_json(path: Path) -> bool:
+    return path.name.lower().endswith((".json", ".json.gz"))
 
 
 def _file_name(run: Run) -> str:

@@ -79,6 +79,7 @@ def _entry(test: dict[str, Any], tables: _Tables, place: _Place) -> Entry:
         location=(test["location"][0], test["location"][1]) if "location" in test else None,
         error=test.get("error", ""),
         warnings=tuple(test.get("warnings", ())),
+        cold_cache=test.get("cold_cache", False),
     )
 
 

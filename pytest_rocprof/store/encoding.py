@@ -82,7 +82,7 @@ def _entry(test_id: str, entry: Entry, tables: _Tables) -> _Block:
         for kernel, values in entry.counters.items()
     }
     block = _present(inputs=entry.inputs, location=entry.location, error=entry.error, warnings=entry.warnings)
-    block |= _present(criteria=criteria, counters=_sorted(counters))
+    block |= _present(cold_cache=entry.cold_cache, criteria=criteria, counters=_sorted(counters))
     try:
         return _Block(block, processes=[_process(process, tables) for process in entry.processes])
     except ValueError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import gzip
 import os
 import shutil
 from collections.abc import Iterator
@@ -36,8 +37,8 @@ def replace_text(path: Path, text: str) -> None:
         raise InputError(f"cannot write {path}: it is not a file. Name a .json file.")
     draft = target.with_name(f".{target.name}.tmp")
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            file.write(gzip.compress(text.encode(), mtime=0) if target.suffix == ".gz" else text.encode())
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

@@ -118,10 +118,12 @@ def test_parameter_values_that_were_dropped_are_noted_where_their_id_lives_on():
     assert "t[shape0] are no longer tested" in comparison.notes[0]
 
 
-def test_an_id_decides_where_only_one_side_has_a_digest_and_duplicates_match_one_to_one():
+def test_an_id_decides_where_only_one_side_has_a_digest_and_lookalikes_keep_their_order():
     digest = Entry(inputs="x")
     assert match_entries(run({"a": Entry()}), run({"a": digest})) == {"a": "a"}
-    assert match_entries(run({"a": digest}), run({"b": digest, "c": digest})) == {"b": "a"}
+    assert match_entries(run({"a": digest}), run({"a": digest, "c": digest})) == {}
+    shifted = match_entries(run({"x8": digest, "x9": digest}), run({"x9": digest, "x10": digest}))
+    assert shifted == {"x9": "x8", "x10": "x9"}
 
 
 @pytest.mark.parametrize(("processes", "expected"), [(1, (1, 3)), (2, (1, 2)), (3, (1, 3)), (5, (1, 3, 5))])

@@ -89,3 +89,18 @@ def test_the_real_stencil_pair_blames_one_kernel_and_its_registers(gate, corpus)
     (blamed,) = [kernel for kernel in test["kernels"] if kernel["verdict"] == "regressed"]
     assert "compute_fd_x_kernel" in blamed["name"]
     assert any("VGPR" in cause for cause in blamed["causes"])
+
+
+def test_old_baselines_in_a_subfolder_do_not_blur_the_verdict(gate):
+    rp.save(rp.load("slow.json"), "gpu-baselines/old/ours.json")
+    assert "pools" not in gate("compare gpu-baselines slow.json", 1)
+
+
+def test_accept_starts_no_baseline_in_a_place_that_nobody_named(gate):
+    Path("gpu-baselines").rename("perf")
+    assert "--baseline=PATH" in gate("accept slow.json", 2)
+
+
+def test_cold_and_warm_caches_are_not_compared(gate):
+    rp.save(run(a=entry(100_000, cold_cache=True)), "cold.json")
+    assert "Only this run had cold caches" in gate("compare gpu-baselines cold.json", 2)

@@ -3,7 +3,7 @@ from functools import partial
 from pytest_rocprof.analysis.compare import compare_runs
 from pytest_rocprof.analysis.comparison import Settings
 from pytest_rocprof.measuring.entries import Sample
-from pytest_rocprof.measuring.sequential import measure_in_full, measure_until_decided
+from pytest_rocprof.measuring.sequential import measure
 from pytest_rocprof.measuring.spec import Spec
 from pytest_rocprof.measuring.tally import Outcome, Tally
 from pytest_rocprof.model.device import Device
@@ -38,19 +38,31 @@ def verdicts(comparison):
 
 def test_a_suspect_gets_every_process_and_the_others_one():
     sampler = Scripted(steady=[100_000], slow=[120_000] * 5, new=[1000])
-    comparison = measure_until_decided(sampler, judge, 5)
+    comparison = measure(sampler, judge, 5)
     assert verdicts(comparison) == {"slow": "regressed", "new": "new", "steady": "unchanged"}
     assert sampler.asked == [["new", "slow", "steady"]] + [["slow"]] * 4
 
 
 def test_a_spent_time_budget_fails_nothing_on_one_process_and_says_why():
-    result = measure_until_decided(Scripted(1, steady=[100_000], slow=[200_000]), judge, 5).tests["slow"]
+    result = measure(Scripted(1, steady=[100_000], slow=[200_000]), judge, 5).tests["slow"]
     assert result.verdict.value == "inconclusive"
     assert "--rocprof-time-budget" in result.reasons[0]
 
 
 def test_a_run_for_storing_is_not_passed_off_with_fewer_processes():
-    assert verdicts(measure_in_full(Scripted(2, steady=[100_000] * 5), judge, 5))["steady"] == "error"
+    assert verdicts(measure(Scripted(2, steady=[100_000] * 5), judge, 5, in_full=True))["steady"] == "error"
+
+
+def test_saving_one_process_of_each_test_still_confirms_a_suspect():
+    comparison = measure(Scripted(steady=[100_000], slow=[300_000] * 3), judge, 1, in_full=True)
+    assert verdicts(comparison) == {"slow": "regressed", "steady": "unchanged"}
+
+
+def test_regions_that_differ_between_processes_are_an_error():
+    tally = Tally({"test": Spec()})
+    for region in ("", "warm-up"):
+        tally.add({"test": Outcome({region: Sample(entry(), MI300X)})})
+    assert 'only some of its processes measured "warm-up"' in tally.entries()["test"].error
 
 
 def test_a_test_on_another_kind_of_device_is_an_error():

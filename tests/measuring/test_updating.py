@@ -4,6 +4,7 @@ import pytest
 
 import pytest_rocprof as rp
 from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.errors import UsageError
 from pytest_rocprof.measuring.updating import record
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Counter, Entry
@@ -40,13 +41,25 @@ def test_new_counters_join_an_unchanged_entry(update):
 @pytest.mark.parametrize(
     "doubt",
     [
-        {"complete": False},
-        {"ungated": {"b": "skipped"}},
-        {"shards": frozenset([1]), "shard_count": 2},
-        {"tests": {"a": entry(100_000, 5), "b": Entry(error="crashed")}},
+        {"ungated": {"folder/file.py::b": "skipped"}},
+        {"ungated": {"folder/file.py": "skipped"}},
+        {"ungated": {"folder": "skipped"}},
+        {"tests": {"a": entry(100_000, 5), "folder/file.py::b": Entry(error="crashed")}},
     ],
-    ids=["filtered", "skipped", "one-shard", "crashed"],
+    ids=["test", "module", "folder", "crashed"],
 )
 def test_pruning_spares_what_may_still_exist(update, doubt):
-    assert update(replace(run(a=entry(100_000, 5)), **doubt), prune=True)["b"] == entry(100_000, 5)
-    assert list(update(run(a=entry(100_000, 5)), prune=True)) == ["a"]
+    update(run(**{"folder/file.py::b::region": entry(), "folder2/file.py::c": entry()}))
+    assert list(update(replace(run(a=entry(100_000, 5)), **doubt), prune=True)) == ["a", "folder/file.py::b::region"]
+
+
+@pytest.mark.parametrize("part", [{"complete": False}, {"shards": frozenset([1]), "shard_count": 2}])
+def test_a_part_of_the_suite_cannot_prune(update, part):
+    with pytest.raises(UsageError, match="whole suite"):
+        update(replace(run(a=entry()), **part), prune=True)
+
+
+def test_values_that_lose_their_id_are_kept_only_while_they_may_have_another(update):
+    update(run(**{"t[x0]": entry(inputs="1")}))
+    assert "t[x0]~1" in update(replace(run(**{"t[x0]": entry(inputs="2")}), complete=False))
+    assert "t[x0]~2" not in update(run(**{"t[x0]": entry(inputs="3")}))

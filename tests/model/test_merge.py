@@ -51,6 +51,8 @@ def test_an_empty_shard_joins_any_device():
         (run(), run(Device("MI210", "gfx90a", 104)), "different devices"),
         (run(), replace(run(), backend="torch"), "torch backend"),
         (replace(run(), shard_count=2), replace(run(), shard_count=3), "split 2 ways"),
+        (replace(run(), shard_count=2, commit="a"), replace(run(), shard_count=2, commit="b"), "different commits"),
+        (run(a=entry()), run(a=entry(cold_cache=True)), "cold caches"),
         (run(a=entry(inputs="1")), run(a=entry(inputs="2")), "other parameter values"),
     ],
 )

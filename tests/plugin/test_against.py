@@ -114,3 +114,25 @@ def test_a_ref_that_cannot_be_found_is_named(project):
     project.pytest("--rocprof-against=main").expect(4, "needs a git repository")
     project.commit()
     project.pytest("--rocprof-against=origin/main").expect(4, "no commit 'origin/main'", "fetch")
+
+
+def test_a_package_deep_in_a_monorepo_counts_as_the_projects_and_a_binding_named_numpy_does_not(project):
+    project.write("projects/lib/src/mylib/__init__.py", "US = 100")
+    project.write("projects/lib/src/numpy.cpp", "")
+    project.tests(TEST)
+    project.commit()
+    site = shutil.copytree(project.folder / "projects/lib/src", project.folder.parent / "site-packages")
+    project.pytest("--rocprof-against=HEAD", **with_path(site)).expect(4, "both sides loaded", "mylib/__init__.py")
+    project.pytest("--rocprof-against=HEAD", **with_path(project.folder / "projects/lib/src")).expect(0, "1 unchanged")
+
+
+def test_a_module_that_the_ref_cannot_import_costs_only_its_own_tests(project):
+    project.write(".gitignore", "built.py")
+    project.write("built.py", "")
+    project.tests("def test_it(gpu_profile): kernel('k')")
+    project.tests("pytest.importorskip('built')\ndef test_built(gpu_profile): kernel('k')", name="test_built.py")
+    broken = project.write("test_other.py", "import gone")
+    project.commit()
+    broken.unlink()
+    done = project.reported("--rocprof-baseline", "--rocprof-against=HEAD").expect(4, "--rocprof-against-build")
+    assert done.verdicts == {"test_built": "error", "test_it": "unchanged"}

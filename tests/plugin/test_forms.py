@@ -120,6 +120,12 @@ def test_what_cannot_be_measured_is_an_error_that_says_why(project):
             gpu_profile.measure(lambda: seen.append(kernel("k")), name="a")
             assert len(seen) == 1
             gpu_profile.measure(kernel, "k", name="b")
+        def test_library_region_never_reached(gpu_profile):
+            gpu_profile(kernel, "k")
+            assert not MEASURING
+            with pytest_rocprof.region("library"): kernel("k")
+        def test_xfails_there():
+            if MEASURING: pytest.xfail("odd")
         if not MEASURING:
             def test_not_there(): kernel("k")
         def test_fine(): kernel("k")
@@ -136,12 +142,33 @@ def test_what_cannot_be_measured_is_an_error_that_says_why(project):
         "test_skips_there": "was skipped in the measuring process",
         "test_all_warmup": "are warm-up",
         "test_second_never_reached": 'never got through "b"',
+        "test_library_region_never_reached": 'never got through "library"',
+        "test_xfails_there": "xfailed in the measuring process only",
         "test_not_there": "no measuring process collected it",
     }
     assert {key for key, entry in entries.items() if entry.error} == set(expected)
     for key, reason in expected.items():
         assert reason in entries[key].error
-    done.expect(4, "11 failed, 1 passed", "gpu_profile(function, *args)")
+    done.expect(4, "13 failed, 1 passed", "gpu_profile(function, *args)")
+
+
+def test_a_fixtures_region_does_not_stand_in_for_the_body_and_doubts_are_told(project):
+    project.tests("""
+        @pytest.fixture(scope="session")
+        def model():
+            with pytest_rocprof.region("warm-up"): kernel("init")
+        @pytest.mark.gpu_profile(kernel_thresholds={"gem": "1%"})
+        def test_body(model): kernel("gemm")
+        def test_cut(gpu_profile):
+            for _ in range(20):
+                with gpu_profile.region("step"): kernel("k")
+                assert not MEASURING, "state changed"
+        def test_late(request): request.getfixturevalue("gpu_profile")(kernel, "k")
+    """)
+    done, entries = project.measure(status=4)
+    assert kernel_names(entries["test_body"]) == ["gemm"]
+    assert "mark it in the source" in entries["test_late"].error
+    done.expect(4, '"gem", which matches nothing', "may be cut short", "state changed")
 
 
 RANKS = """

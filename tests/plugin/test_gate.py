@@ -81,7 +81,8 @@ def test_new_and_missing_tests_fail_only_in_strict_mode(project):
     project.gate("--rocprof-strict").expect(1, "1 failed, 2 passed")
 
     source.write_text(source.read_text().replace("def test_renamed", "def renamed"))
-    project.gate("--rocprof-strict").expect(1, "2 passed", "1 missing")
+    project.gate("--rocprof-strict", "tests").expect(1, "2 passed", "1 missing")
+    project.record("--rocprof-prune", "tests").expect(0, "Pruned: tests/test_k.py::test_norm")
 
 
 def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(project, tmp_path, monkeypatch):
@@ -106,15 +107,29 @@ def test_nothing_measured_or_compared_is_never_green(project):
     source.rename(source.with_name("test_moved.py"))
     project.gate().expect(4, "Nothing was compared")
     project.tests("def test_plain(): pass", name="test_moved.py")
-    project.gate().expect(4, "no test is marked")
-    project.tests("pytest.skip('no GPU', allow_module_level=True)", name="test_moved.py")
+    project.gate().expect(4, "no test marked")
+    project.tests("pytest.skip('no GPU', allow_module_level=True)")
     project.gate().expect(4, "Nothing was compared")
+
+
+@pytest.mark.parametrize(
+    "conftest", ["collect_ignore = ['test_k.py']", "def pytest_collection_modifyitems(items): del items[:-1]"]
+)
+def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project, conftest):
+    project.tests(name="tests/test_k.py")
+    project.tests("def test_other(): pass", name="tests/test_other.py")
+    project.record()
+    project.write("tests/conftest.py", conftest)
+    project.gate("tests").expect(4, "no test marked")
+    project.gate("tests/test_other.py").expect(0, "No marked test was selected")
 
 
 def test_a_filter_that_selects_no_marked_test_is_only_a_note(project):
     project.tests()
+    project.write("test_optional.py", "import pytest; pytest.importorskip('absent')")
     project.record()
     project.gate("-k", "plain").expect(0, "No marked test was selected")
+    assert "Not gated" not in project.gate().expect(0).out
 
 
 @pytest.mark.parametrize(
@@ -163,6 +178,27 @@ def test_shifted_positional_ids_follow_their_values(project):
     project.record()
     medians = {key: entry.processes[0].total.ns[0] for key, entry in project.baseline.items()}
     assert medians == {"test_it[shape0]": 400_000, "test_it[shape1]": 100_000, "test_it[shape2]": 200_000}
+
+
+def test_only_numbered_parameters_count_by_their_values(project):
+    text = """
+        class Layer:
+            def __init__(self, us): self._us = us
+        class Opaque:
+            def __init__(self, us): self.us = us
+            def __repr__(self): return "Opaque()"
+        @pytest.mark.parametrize("layer", [*map(Layer, {0})])
+        @pytest.mark.parametrize("source", [pytest.param({1}, id="tiled")])
+        def test_it(gpu_profile, source, layer): kernel("k", layer._us * source)
+        @pytest.mark.parametrize("x", [*map(Opaque, {0})])
+        def test_alike(gpu_profile, x): kernel("k", x.us)
+    """
+    project.tests(text.format([100, 200], 1))
+    project.record()
+    project.tests(text.format([400, 100, 200], 2))
+    verdicts = project.gate().expect(1).verdicts
+    assert [verdicts[f"test_it[tiled-layer{n}]"] for n in range(3)] == ["new", "regressed", "regressed"]
+    assert [verdicts[f"test_alike[x{n}]"] for n in range(3)] == ["new"] * 3
 
 
 def test_github_gets_an_annotation_on_the_line_of_the_test(project):

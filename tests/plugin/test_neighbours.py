@@ -45,7 +45,7 @@ def test_a_crowd_of_plugins_neither_disturbs_measuring_nor_hides_a_regression(pr
             benchmark(kernel, "k2")
         @pytest.mark.gpu_profile
         def test_pedantic(benchmark):
-            benchmark.pedantic(kernel, args=["k3"], rounds=2)
+            benchmark.pedantic(lambda names: kernel(names.pop()), setup=lambda: ([["k3"]], {}), rounds=2)
     """)
     project.record(SLOW=1)
     assert list(map(kernel_names, project.baseline.values())) == [["k2"], ["k"], ["k3"]]
@@ -136,7 +136,7 @@ def test_odd_ids_are_the_same_in_every_process(project):
     project.tests("""
         class Thing: pass
         pytestmark = pytest.mark.gpu_profile
-        @pytest.mark.parametrize("text", ["x" * 1200, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b", __file__])
+        @pytest.mark.parametrize("text", ["x" * 1400, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b", __file__, "{1, 2}", "{2, 1}"])
         def test_text(text): kernel("k")
         @pytest.mark.parametrize("thing", [Thing(), {"p", "q", "r", "s"}], ids=repr)
         def test_address(thing): kernel("k")
@@ -144,8 +144,8 @@ def test_odd_ids_are_the_same_in_every_process(project):
         def test_set(pair): kernel(pair[0], pair[1])
     """)
     project.record(PYTHONHASHSEED="random")
-    done = project.gate(PYTHONHASHSEED="random", US_c=600).expect(1, "1 failed, 12 passed")
-    assert sorted(done.verdicts.values()) == ["regressed"] + ["unchanged"] * 12
+    done = project.gate(PYTHONHASHSEED="random", US_c=600).expect(1, "1 failed, 14 passed")
+    assert sorted(done.verdicts.values()) == ["regressed"] + ["unchanged"] * 14
     assert "test_text[.../test_k.py]" in done.verdicts
     assert "\x1b" not in done.text
 
@@ -180,6 +180,8 @@ def test_every_way_to_start_pytest_gates_the_same_tests(project):
     program = "import sys, pytest, pytest_rocprof; sys.exit(pytest.main(['--rocprof-baseline', '-W', 'error']))"
     project.run(sys.executable, "-c", program, **slower).expect(1, "1 regressed")
     project.pytest("--rocprof-baseline", project.baseline_file, **slower).expect(1, "1 regressed")
+    project.pytest("--rocprof-baseline", "gpu-baselines", "tests").expect(4, "Write --rocprof-baseline=gpu-baselines")
+    assert project.gate("--sw", "-p", "no:terminal", **slower).verdicts == {"test_it": "regressed"}
 
 
 def test_the_measuring_process_imports_what_the_session_does(project):
@@ -201,7 +203,7 @@ def test_a_value_that_moves_the_rootdir_is_refused(project):
 
 def test_listing_measures_nothing_and_a_collection_error_is_shown_as_usual(project):
     project.tests()
-    for option in ("--collect-only", "--fixtures", "--setup-plan"):
+    for option in ("--collect-only", "--fixtures", "--setup-plan", "--cache-show"):
         project.pytest("--rocprof-baseline", option).expect(0)
     assert not project.standin.launches()
     project.write("test_broken.py", "import absent_module")

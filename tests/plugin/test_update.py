@@ -39,7 +39,7 @@ def test_adding_and_pruning_are_explicit(project):
     source = project.tests()
     project.record()
     source.write_text(source.read_text().replace("def test_norm", "def norm"))
-    project.record("--rocprof-update-mode=add").expect(0, "No longer in the suite: 1")
+    project.record("--rocprof-update-mode=add").expect(0, "(prune to remove): test_k.py::test_norm")
     assert {key: len(entry.processes) for key, entry in project.baseline.items()} == {"test_gemm": 4, "test_norm": 2}
     project.pytest("--rocprof-update", "--rocprof-prune", "-k", "gemm").expect(4, "whole suite")
     project.record("--rocprof-prune").expect(0, "1 pruned")

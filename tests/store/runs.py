@@ -69,6 +69,7 @@ entries = st.builds(
     st.none() | st.tuples(texts, wholes),
     texts,
     sentences,
+    st.booleans(),
 )
 runs = st.builds(
     Run,

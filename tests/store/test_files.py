@@ -1,4 +1,5 @@
 import errno
+import gzip
 import os
 import signal
 import subprocess
@@ -85,3 +86,16 @@ def test_a_run_is_not_saved_over_something_else(tmp_path):
     (tmp_path / "package.json").write_text("{}")
     with pytest.raises(UsageError, match="not a run"):
         check_run_path(tmp_path / "package.json")
+
+
+def test_a_gzipped_baseline_is_found_and_stays_gzipped(tmp_path):
+    rp.save(run(), tmp_path / "ours.json.gz")
+    Baselines(tmp_path).update(run(), lambda old: replace(old, commit="new"))
+    assert os.listdir(tmp_path) == ["ours.json.gz"]
+    assert b'"commit": "new"' in gzip.decompress((tmp_path / "ours.json.gz").read_bytes())
+
+
+def test_a_file_of_another_kind_is_not_called_a_damaged_baseline(tmp_path):
+    (tmp_path / "test_k.py").touch()
+    with pytest.raises(UsageError, match="is neither"):
+        Baselines(tmp_path / "test_k.py")

@@ -54,6 +54,7 @@ def test_a_file_of_format_1_opens_whole():
     test, gemm = loaded.tests["test_k.py::test_gemm[shape0]::step"], Kernel("gemm", (4096, 2, 1), (256, 1, 1))
     assert (test.inputs, test.location, test.warnings) == ("00ff", ("test_k.py", 7), ("About the test.",))
     assert test.counters == {gemm: {"SQ_WAVES": (12.5, 3)}}
+    assert test.cold_cache
     criteria = test.criteria
     assert (criteria.threshold, criteria.kernel_thresholds, criteria.floor_ns) == (0.02, (("bias*", 0.1),), 500)
     assert (criteria.budgets, criteria.work) == ({"p99_ns": 2e6}, {"flops": 1e9})

@@ -41,7 +41,7 @@ class Guest:
     def region(self, name: str) -> Iterator[None]:
         with timed(self._capture, self._windows[name], cold=self._cold):
             yield
-        self._journal.write("round", name=name, window=self._windows[name][-1])
+        self._journal.write("round", at=boot_ns(), name=name, window=self._windows[name][-1])
 
     def _close(self) -> None:
         if self._closed or os.getpid() != self._pid:

@@ -15,7 +15,7 @@ from ...devices import peak_memory_bytes, reset_peak_memory
 from ...errors import RocprofError, UsageError
 from ...model.trace import Window
 from ..job import Job
-from ..journal import GUESTS
+from ..journal import GUESTS, boot_ns
 from ..pacing import COUNTER_PACE, Pace, schedule
 from ..spec import Spec
 from ..trace_files import save_trace
@@ -44,12 +44,13 @@ class Recorder:
         if job.counters:
             rounds = min(filter(None, (spec.rounds, COUNTER_PACE.rounds)))
             self._pace = Pace(rounds, COUNTER_PACE.warmup if spec.warmup is None else spec.warmup, 0)
-        self._cold = job.cold_cache if spec.cold_cache is None else spec.cold_cache
+        self._cold = bool(spec.cold_cache)
         self._telemetry = Telemetry(gpus)
         self._repeated: dict[str, list[Window]] = {}
         self._regions: dict[str, list[Window]] = defaultdict(list)
         self._peaks: dict[str, int | None] = {}
         self._started_programs = False
+        self._started_ns = boot_ns()
         self.problem = ""
         os.environ[COLD_CACHE_VARIABLE] = str(self._cold)
         capture.start()
@@ -98,6 +99,7 @@ class Recorder:
             return {"problem": self.problem or str(error)}
         return {
             "problem": self.problem,
+            "span_ns": (self._started_ns, boot_ns()),
             "repeated": repeated,
             "regions": regions,
             "trace": trace,
