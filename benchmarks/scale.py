@@ -33,7 +33,7 @@ def kernel(number: int) -> Kernel:
 
 
 def suite(tests: int, seed: int) -> Run:
-    """No two tests share a kernel, and these take 5 us to 5 ms, with 2% of noise: the worst case for the file's size."""
+    """A hard case for the file's size: no two tests share a kernel, and these take 5 us to 5 ms with 2% of noise."""
     typical_ns = 5000 * 1000 ** np.random.default_rng(0).random((tests, KERNELS, 1))
     rng, entries = np.random.default_rng(seed), {}
     for test in range(tests):

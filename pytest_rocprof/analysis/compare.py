@@ -17,7 +17,6 @@ from .rule import judge_series
 
 
 @collector_paused()
-@collector_paused()
 def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
     require_same_kind(baseline, current, "compare")
     usable = replace(baseline, tests={test_id: entry for test_id, entry in baseline.tests.items() if entry.timed})

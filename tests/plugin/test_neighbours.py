@@ -29,13 +29,13 @@ def test_a_crowd_of_plugins_neither_disturbs_measuring_nor_hides_a_regression(pr
     project.ini("addopts = --cov=. --cov-report=json --reruns=2 -W error --strict-markers --benchmark-disable")
     project.write(".coveragerc", "[run]\npatch = subprocess\n")
     project.tests("""
-        import random
+        import coverage, random
         SLOW = os.environ.get("SLOW")
         @pytest.mark.flaky(reruns=1)
         @pytest.mark.timeout(2)
         def test_it(gpu_profile, request):
             if MEASURING:
-                ran((sys.gettrace(), "coverage" in sys.modules and sys.modules["coverage"].Coverage.current(), random.random()))
+                ran((sys.gettrace(), coverage.Coverage.current(), random.random()))
                 time.sleep(2.2 if SLOW else 0)
             gpu_profile(kernel, "k")
         @pytest.mark.gpu_profile
@@ -50,7 +50,7 @@ def test_a_crowd_of_plugins_neither_disturbs_measuring_nor_hides_a_regression(pr
     project.record(SLOW=1)
     assert list(map(kernel_names, project.baseline.values())) == [["k2"], ["k"], ["k3"]]
     (state,) = set(project.ran)
-    assert state.startswith("(None, None,") or state.startswith("(None, False,")
+    assert state.startswith("(None, None,")
     project.gate(US_k=200).expect(1, "1 failed", "rerun")
     covered = json.loads((project.folder / "coverage.json").read_text())["files"]["test_k.py"]
     assert covered["missing_lines"]
@@ -136,7 +136,8 @@ def test_odd_ids_are_the_same_in_every_process(project):
     project.tests("""
         class Thing: pass
         pytestmark = pytest.mark.gpu_profile
-        @pytest.mark.parametrize("text", ["x" * 1400, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b", __file__, "{1, 2}", "{2, 1}"])
+        TEXTS = ["x" * 1400, "a'b\\"c", "a/b::c[d]", "矩阵", "\\x1b[31m", "a@b", __file__, "{1, 2}", "{2, 1}"]
+        @pytest.mark.parametrize("text", TEXTS)
         def test_text(text): kernel("k")
         @pytest.mark.parametrize("thing", [Thing(), {"p", "q", "r", "s"}], ids=repr)
         def test_address(thing): kernel("k")
