@@ -45,8 +45,9 @@ class Ref:
 
 
 class Against:
-    def __init__(self, current: Suite, ref: Ref, tree: Worktree) -> None:
-        self._current, self._ref, self._tree = current, ref, tree
+    def __init__(self, current: Suite, ref: Ref, tree: Worktree, *, whole_suite: bool) -> None:
+        """With `whole_suite`, the ref also measures tests that the working tree lacks, so that they are `missing`."""
+        self._current, self._ref, self._tree, self._whole_suite = current, ref, tree, whole_suite
         current.job = replace(current.job, list_code=True)
         self._other: Suite | None = None
         self._orders: list[bool] = []
@@ -89,7 +90,7 @@ class Against:
         # Whole functions, since an insertion may have shifted the ids of their parameters.
         functions = {test_id.partition("[")[0] for test_id in self.tally.regions}
         try:
-            other.sample(functions, step)
+            other.sample(None if self._whole_suite else functions, step)
         except MeasureError as error:
             raise MeasureError(f"cannot measure {self._ref.name}. {_BUILD_IT}\n{error}") from None
         check_own_code(self._current.logs, other.logs, self._tree)

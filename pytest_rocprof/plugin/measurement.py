@@ -102,12 +102,10 @@ class Measurement:
             tests = {key: each for baseline in self._baselines(run) for key, each in baseline.tests.items()}
             return compare_runs(Run(tests, run.backend, run.device), run, settings)
         baseline = self.choices.baselines.load(run)
-        if self.choices.shard and not self.tally.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
-            return compare_runs(baseline, run, settings)
-        # A shard may hold only new tests, but a suite that shares none with the baseline has the wrong one.
-        return compare_runs(
-            baseline, replace(run, shards=frozenset(), shard_count=0), replace(settings, one_shard=False)
-        )
+        if self.choices.shard and self.tally.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
+            # A shard may hold only new tests, but a suite that shares none with the baseline has the wrong one.
+            run, settings = replace(run, shards=frozenset(), shard_count=0), replace(settings, one_shard=False)
+        return compare_runs(baseline, run, settings)
 
     def _baselines(self, run: Run) -> list[Run]:
         uses_them = self.choices.gate or self.choices.update_mode
@@ -144,7 +142,9 @@ class Measurement:
             return suite
         cwd = suite.bench.cwd
         tree = stack.enter_context(checked_out(choices.against.name, cwd, cwd if choices.launcher else None))
-        self._against = Against(suite, choices.against, tree)
+        self._against = Against(
+            suite, choices.against, tree, whole_suite=is_unfiltered(self.config) and not choices.shard
+        )
         return self._against
 
     def _suite(self, progress: Progress) -> Suite:

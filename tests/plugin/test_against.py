@@ -129,10 +129,11 @@ def test_a_package_deep_in_a_monorepo_counts_as_the_projects_and_a_binding_named
 def test_a_module_that_the_ref_cannot_import_costs_only_its_own_tests(project):
     project.write(".gitignore", "built.py")
     project.write("built.py", "")
-    project.tests("def test_it(gpu_profile): kernel('k')")
+    project.tests("def test_it(gpu_profile): kernel('k')\ndef test_gone(gpu_profile): kernel('k')")
     project.tests("pytest.importorskip('built')\ndef test_built(gpu_profile): kernel('k')", name="test_built.py")
     broken = project.write("test_other.py", "import gone")
     project.commit()
     broken.unlink()
+    project.tests("def test_it(gpu_profile): kernel('k')")
     done = project.reported("--rocprof-baseline", "--rocprof-against=HEAD").expect(4, "--rocprof-against-build")
-    assert done.verdicts == {"test_built": "error", "test_it": "unchanged"}
+    assert done.verdicts == {"test_built": "error", "test_gone": "missing", "test_it": "unchanged"}
