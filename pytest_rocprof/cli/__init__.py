@@ -44,9 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _EXIT_BROKEN_PIPE
     except (RocprofError, OSError) as error:
-        from ..reports.text import printable
+        from ..reports.text import log_safe
 
-        print(f"rocprof-gate: error: {printable(str(error), lines=True)}", file=sys.stderr)
+        print(f"rocprof-gate: error: {log_safe(str(error))}", file=sys.stderr)
         return EXIT_ERROR
     except KeyboardInterrupt:
         print("rocprof-gate: interrupted", file=sys.stderr)
