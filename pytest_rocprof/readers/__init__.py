@@ -12,6 +12,7 @@ from ..hookspecs import hooks
 from ..model.names import canonical
 from ..model.trace import Trace
 from .checks import flag
+from .cut_lines import check_against_statistics
 from .duplicates import without_duplicates
 from .protocol import Reader
 from .ranges import call_times
@@ -116,6 +117,7 @@ def _read(source: Source) -> list[Trace]:
     source.progress(1)
     for trace in traces:
         _finish(trace, source)
+    check_against_statistics(source, traces)
     return traces
 
 
@@ -123,8 +125,13 @@ def _finish(trace: Trace, source: Source) -> None:
     """What holds for every format, a third party's too."""
     table = trace.dispatches
     trace.source = str(source.path)
-    table.kernels = [kernel._replace(name=canonical(kernel.name) or "unnamed") for kernel in table.kernels]
-    trace.totals = [total._replace(name=canonical(total.name)) for total in trace.totals]
+    table.kernels = [kernel._replace(name=_plain_name(kernel.name)) for kernel in table.kernels]
+    trace.totals = [total._replace(name=_plain_name(total.name)) for total in trace.totals]
     flag(trace)
     if table.queued_ns is None and table.start_ns is not None:
         table.queued_ns = call_times(trace.calls, table.correlation, table.start_ns)
+
+
+def _plain_name(name: str) -> str:
+    """Text copied from a page or a spreadsheet may have no-break spaces."""
+    return canonical(name.replace("\xa0", " ")) or "unnamed"

@@ -10,7 +10,7 @@ from ..model.units import plural
 
 _LONGEST_KERNEL_NS = 24 * 3600 * 10**9
 #: The host's and the device's clocks are matched only so well.
-_CLOCK_SKEW_NS = 10**8
+CLOCK_SKEW_NS = 10**8
 
 
 def _faults(table: Dispatches) -> dict[str, NDArray[np.bool_]]:
@@ -24,7 +24,7 @@ def _faults(table: Dispatches) -> dict[str, NDArray[np.bool_]]:
         "no start and no end": (start == 0) & (end == 0),
     }
     if table.queued_ns is not None:
-        faults["a start before the launch"] = start < table.queued_ns - _CLOCK_SKEW_NS
+        faults["a start before the launch"] = start < table.queued_ns - CLOCK_SKEW_NS
     return faults
 
 

@@ -58,10 +58,10 @@ class Database:
 
         return Table.of(list(fields), rows())
 
-    def integers(self, relation: str, fields: Mapping[str, str], key: str = "id") -> Table:
+    def integers(self, relation: str, fields: Mapping[str, str], key: str = "id", *, quiet: bool = False) -> Table:
         """As `query` for whole numbers, but several times faster: SQLite joins a chunk of each column into one text.
 
-        `key` is the relation's integer primary key.
+        `key` is the relation's integer primary key. A `quiet` read reports no progress.
         """
         builder = TableBuilder(fields)
         joined = ", ".join(f"group_concat({_typed(name, column)})" for name, column in fields.items())
@@ -72,7 +72,8 @@ class Database:
             [texts] = self.rows(f"SELECT {joined} FROM {relation} WHERE {key} BETWEEN ? AND ?", low, high)
             for name, text in zip(fields, texts, strict=True):
                 builder.add(name, np.fromstring(text or "", np.int64, sep=","))
-            self.source.progress((high - first + 1) / (last - first + 1))
+            if not quiet:
+                self.source.progress((high - first + 1) / (last - first + 1))
             [(low,)] = self.rows(f"SELECT min({key}) FROM {relation} WHERE {key} > ?", high)
         return builder.table()
 

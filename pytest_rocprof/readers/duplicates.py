@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from ..model.jobs import devices_of
-from ..model.trace import Trace
+import numpy as np
+
+from ..model.jobs import devices_of, lifetime
+from ..model.trace import Trace, Window
 
 
 def without_duplicates(traces: Sequence[Trace]) -> list[Trace]:
@@ -27,7 +29,40 @@ def without_duplicates(traces: Sequence[Trace]) -> list[Trace]:
             kept.append(trace)
         else:
             kept[twin] = max(kept[twin], trace, key=_detail)
-    return kept
+    return _without_excerpts(kept)
+
+
+def _without_excerpts(traces: Sequence[Trace]) -> list[Trace]:
+    """A file that was cut short or lost records, beside a whole one of another format, is no further process."""
+    folders: dict[Path, list[tuple[Trace, Window]]] = defaultdict(list)
+    for trace in traces:
+        if life := lifetime(Trace(trace.dispatches)):
+            folders[Path(trace.source).parent].append((trace, life))
+    excerpts = set()
+    for found in folders.values():
+        found.sort(key=lambda pair: -len(pair[0].dispatches))
+        for position, (part, life) in enumerate(found):
+            around = (t for t, other in found[:position] if other.start_ns <= life.start_ns <= other.end_ns)
+            if whole := next((trace for trace in around if _is_excerpt(part, trace)), None):
+                excerpts.add(part)
+                whole.warnings.append(
+                    f"{part.source} is left out: it has only {len(part.dispatches):,} of the "
+                    f"{len(whole.dispatches):,} dispatches in {whole.source}."
+                )
+    return [trace for trace in traces if trace not in excerpts]
+
+
+def _is_excerpt(part: Trace, whole: Trace) -> bool:
+    few, many = part.dispatches, whole.dispatches
+    if _same_format(part, whole) or len(few) >= len(many) or few.counters.keys() - many.counters.keys():
+        return False
+    assert few.start_ns is not None
+    assert few.end_ns is not None
+    assert many.start_ns is not None
+    assert many.end_ns is not None
+    if few.start_ns[0] not in many.start_ns:  # Far quicker than the whole test, and nearly always enough.
+        return False
+    return bool(np.isin(few.start_ns, many.start_ns).all() and np.isin(few.end_ns, many.end_ns).all())
 
 
 def _fingerprint(trace: Trace) -> Hashable:
@@ -50,9 +85,12 @@ def _differ(first: Trace, second: Trace) -> bool:
     if ours and theirs and ours != theirs:
         # rocprofiler-compute gives each of its passes the same timestamps.
         return True
-    same_format = Path(first.source).suffix == Path(second.source).suffix
     other_pid = None not in (first.pid, second.pid) and first.pid != second.pid
-    return same_format and (other_pid or devices_of(first) != devices_of(second))
+    return _same_format(first, second) and (other_pid or devices_of(first) != devices_of(second))
+
+
+def _same_format(first: Trace, second: Trace) -> bool:
+    return len({Path(trace.source.removesuffix(".gz")).suffix for trace in (first, second)}) == 1
 
 
 def _detail(trace: Trace) -> tuple[int, ...]:

@@ -28,6 +28,17 @@ _KERNEL = {
     "lds_bytes": "lds_size lds_block_size",
     "scratch_bytes": "scratch_size",
 }
+#: The same fields, in the tables behind that view.
+_DISPATCH_TIMES = {"symbol": "kernel_id", "agent_id": "agent_id", "start": "start", "end": "end"}
+_DISPATCH_DETAILS = {
+    "event": "event_id",
+    "queue": "queue_id",
+    **{f"grid_{axis}": f"grid_size_{axis}" for axis in "xyz"},
+    **{f"block_{axis}": f"workgroup_size_{axis}" for axis in "xyz"},
+    "lds_bytes": "group_segment_size",
+    "scratch_bytes": "private_segment_size",
+}
+_SYMBOL_REGISTERS = {"vgpr": "arch_vgpr_count", "agpr": "accum_vgpr_count", "sgpr": "sgpr_count"}
 _COUNTER = {"pid": "pid", "dispatch": "dispatch_id", "counter": "counter_name", "value": "value"}
 _COPY = {**_SPAN, "name": "name", "size": "size"} | {
     "device": "dst_agent_abs_index",
@@ -46,11 +57,7 @@ def read(database: Database) -> list[Trace]:
         raise database.source.cut_short("it has no `kernels` view, which rocprofv3 adds")
     brief = database.source.brief
     values = _counter_values(database)
-    kernels = _timings(database) if brief and not values.rows else None
-    if kernels is None:
-        fields = {name: columns for name, columns in _KERNEL.items() if not (brief and name in DETAILS)}
-        [(rows,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
-        kernels = database.select("kernels", fields, expected_rows=rows)
+    kernels = _from_tables(database, ids=bool(values.rows)) or _from_view(database)
     if values.rows:
         _add_counters(kernels, values)
     tables = {"kernels": kernels, "copies": database.select("memory_copies", _COPY)}
@@ -71,25 +78,46 @@ def _counter_values(database: Database) -> Table:
     return database.select("counters_collection", _COUNTER)
 
 
-def _timings(database: Database) -> Table | None:
-    """Names, devices and times without the seven joins of `kernels`; None where the layout is not the known one."""
-    columns = {"symbol": "kernel_id", "agent_id": "agent_id", "start": "start", "duration": "`end` - start"}
-    if not {"id", "kernel_id", "agent_id", "start", "end"} <= set(database.columns("rocpd_kernel_dispatch")):
-        return None
+def _from_view(database: Database) -> Table:
+    fields = {name: columns for name, columns in _KERNEL.items() if not (database.source.brief and name in DETAILS)}
+    [(rows,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
+    kernels = database.select("kernels", fields, expected_rows=rows)
+    if kernels.rows < rows:
+        raise database.source.cut_short(f"its `kernels` view has only {kernels.rows:,} of {rows:,} dispatches")
+    return kernels
+
+
+def _from_tables(database: Database, *, ids: bool) -> Table | None:
+    """What `kernels` holds, without its seven joins. None for an unknown layout, or where processes share ids."""
+    brief = database.source.brief
+    columns = _DISPATCH_TIMES | ({"dispatch": "dispatch_id"} if ids else {}) | ({} if brief else _DISPATCH_DETAILS)
+    registers = {} if brief else _SYMBOL_REGISTERS
+    needed = {
+        "rocpd_kernel_dispatch": ["id", *columns.values()],
+        "rocpd_info_kernel_symbol": ["id", "display_name", *registers.values()],
+        "rocpd_info_agent": ["id", "absolute_index"],
+        "rocpd_event": [] if brief else ["id", "stack_id"],
+    }
     processes = database.select("rocpd_info_process", {"pid": "pid"})
-    symbols = database.select("rocpd_info_kernel_symbol", {"id": "id", "name": "display_name"})
-    agents = database.select("rocpd_info_agent", {"id": "id", "index": "absolute_index"})
-    if processes.rows != 1 or "name" not in symbols.labels or "index" not in agents.numbers:
+    if processes.rows != 1 or any(set(names) - set(database.columns(table)) for table, names in needed.items()):
         return None
-    table = database.integers("rocpd_kernel_dispatch", columns)
-    numbers, names = table.numbers, symbols.labels["name"]
-    codes = look_up(symbols.numbers["id"], names.codes, numbers.pop("symbol"), -1)
-    if (codes < 0).any():
-        raise database.source.cut_short("some of its dispatches have no kernel")
-    table.labels["name"] = Labels(names.texts, codes)
-    numbers["device"] = look_up(agents.numbers["id"], agents.numbers["index"], numbers.pop("agent_id"), -1)
-    numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers.pop("duration")
+    # A duration has fewer digits than an end, and is so much quicker to pass on.
+    table = database.integers("rocpd_kernel_dispatch", columns | {"end": "`end` - start"})
+    numbers = table.numbers
+    numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers["end"]
     numbers["pid"] = np.broadcast_to(processes.numbers["pid"], table.rows)
+    symbols = database.select("rocpd_info_kernel_symbol", {"id": "id", "name": "display_name", **registers})
+    symbol = positions_in(symbols.numbers["id"], numbers.pop("symbol"))
+    if (symbol < 0).any():
+        raise database.source.cut_short("some of its dispatches have no kernel")
+    table.labels["name"] = Labels(symbols.labels["name"].texts, symbols.labels["name"].codes[symbol])
+    numbers.update({name: symbols.numbers[name][symbol] for name in registers})
+    del symbol
+    agents = database.select("rocpd_info_agent", {"id": "id", "index": "absolute_index"}).numbers
+    numbers["device"] = look_up(agents["id"], agents["index"], numbers.pop("agent_id"), -1)
+    if not brief:
+        events = database.integers("rocpd_event", {"id": "id", "stack": "stack_id"}, quiet=True).numbers
+        numbers["correlation"] = look_up(events["id"], events["stack"], numbers.pop("event"))
     return table
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..model.device import Device
 from ..model.trace import Ints, Trace
+from .checks import CLOCK_SKEW_NS
 from .conventions import agent_number, amd_device, to_trace
 from .csv_header import Header, find_header
 from .csv_table import read_csv
@@ -129,6 +130,8 @@ def _read(source: Source, kind: str, *, ids: bool) -> Table:
     if source.brief:
         unwanted |= DETAILS if ids else {*DETAILS, "correlation"}
     table = read_csv(source, header, {name: at for name, at in columns.items() if name not in unwanted})
+    if kind == "counters" and not all(map(str.strip, table.labels["counter"].texts)):
+        raise source.error("a row has no Counter_Name. Use the file as it was written.")
     for text, number in (("agent", "device"), ("source_agent", "source_device")):
         if text in table.labels:
             table.numbers[number] = table.labels[text].map(agent_number, np.int64).astype(np.int32)
@@ -141,8 +144,8 @@ def _join(source: Source, tables: dict[str, Table], named: str | None) -> list[T
         markers = calls.where("kind", lambda domain: domain.upper().startswith("MARKER"))
         tables["ranges"] = markers.where("kind", lambda domain: not _NO_RANGE.match(domain))
         tables["calls"] = calls.where("kind", lambda domain: not domain.upper().startswith("MARKER"))
-    counted = [_by_dispatch(values) for values in tables["counters"].by_process().values()]
-    launches = _launches(tables["kernels"], counted, named)
+    counted = [_by_dispatch(source, values) for values in tables["counters"].by_process().values()]
+    launches = _launches(source, tables["kernels"], counted, named)
     traces = []
     for position, kernels in enumerate(launches):
         own = {**tables, "kernels": kernels} if position == 0 else {"kernels": kernels}
@@ -152,12 +155,15 @@ def _join(source: Source, tables: dict[str, Table], named: str | None) -> list[T
     return traces
 
 
-def _launches(kernels: Table, counted: list[Table], named: str | None) -> list[Table]:
+def _launches(source: Source, kernels: Table, counted: list[Table], named: str | None) -> list[Table]:
     """The dispatches of each process. A file that the user named decides which dispatches there are."""
     if not counted or not kernels.rows:
         return counted or [kernels]
-    rows = _rows_in(kernels, counted[0]) if len(counted) == 1 else None
+    together = _ran_together(kernels, counted[0]) if len(counted) == 1 else False
+    rows = None if together is False else _rows_in(kernels, counted[0])
     if rows is None:
+        if together and named != "counters":
+            raise source.cut_short("the kernel trace lacks dispatches that its counter file has")
         return counted if named == "counters" else [kernels] if named == "kernels" else [kernels, *counted]
     counters = {name: column for name, column in counted[0].numbers.items() if column.dtype == np.float64}
     for name, column in counters.items():
@@ -168,18 +174,30 @@ def _launches(kernels: Table, counted: list[Table], named: str | None) -> list[T
     return [kernels.take(rows) if named == "counters" else kernels]
 
 
-def _by_dispatch(values: Table) -> Table:
+def _by_dispatch(source: Source, values: Table) -> Table:
     """From a row for each dispatch and counter to a row for each dispatch."""
     keys = [values.numbers[name] for name in ("dispatch", "correlation", "start") if name in values.numbers]
     first, row = distinct_rows([*keys, values.labels["name"].codes])
+    lines = np.bincount(row)
+    others = np.delete(lines, row[-1])
+    if len(others) and lines[row[-1]] < others.min() == others.max():
+        raise source.cut_short("the counter file's last dispatch has fewer counters than every other")
     dispatches = values.take(first)
     del dispatches.numbers["value"]
     dispatches.numbers.update(counter_columns(values, row, dispatches.rows))
     return dispatches
 
 
+def _ran_together(kernels: Table, counted: Table) -> bool | None:
+    """Two runs with one `-o` share a prefix, and often their ids too. None where the counter file has no times."""
+    if "start" not in counted.numbers or not counted.numbers["start"].any():
+        return None
+    starts = [table.numbers["start"] for table in (kernels, counted)]
+    return max(int(start.min()) for start in starts) <= min(int(start.max()) for start in starts) + CLOCK_SKEW_NS
+
+
 def _rows_in(kernels: Table, counted: Table) -> Ints | None:
-    """Each counted dispatch's row in the kernel file; None if the two files are not of one run."""
+    """Each counted dispatch's row in the kernel file; None if one of them is not there."""
     key = next((key for key in ("dispatch", "correlation") if key in kernels.numbers and key in counted.numbers), None)
     if key is None:
         return None
