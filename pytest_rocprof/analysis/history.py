@@ -49,7 +49,7 @@ class Point(NamedTuple):
 class Mark(NamedTuple):
     """The level moved between the commits `start` and `end`. For a shift, `end` is the first at the new level."""
 
-    kind: Literal["shift", "drift"]
+    kind: Literal["shift", "drift", "unconfirmed"]
     start: int
     end: int
     before_ns: float
@@ -66,6 +66,8 @@ class Trend:
     kernel: Kernel | None
     points: tuple[Point, ...]
     marks: tuple[Mark, ...] = ()
+    #: Jumps at the first or the newest commit, which has too few processes to tell a shift from one odd run.
+    unconfirmed: tuple[Mark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,13 @@ def build_history(runs: Sequence[Run], threshold: float) -> History:
     test_ids = sorted({test_id for run in commits for test_id in run.tests})
     entries = {test_id: _entries(test_id, commits) for test_id in test_ids}
     trends = {test_id: list(_trends(found)) for test_id, found in entries.items() if found}
-    series = sum(map(len, trends.values()))
-    tests = {
-        test_id: tuple(replace(trend, marks=find_marks(trend.points, threshold, series)) for trend in found)
-        for test_id, found in trends.items()
-    }
+    series = sum(map(len, trends))
+
+    def marked(trend: Trend) -> Trend:
+        points = trend.points
+        return replace(trend, marks=find_marks(points, threshold, series), unconfirmed=_unconfirmed(points, threshold))
+
+    tests = {test_id: tuple(map(marked, found)) for test_id, found in trends.items()}
     return History(tuple(commits), tests, threshold)
 
 
@@ -114,6 +118,21 @@ def find_marks(points: Sequence[Point], threshold: float, series: int = 1) -> tu
     marks = [
         Mark(kind, points[start].commit, points[end].commit, math.exp(before), math.exp(after))
         for kind, start, end, before, after in _moves(values, _stretches(values, penalty), least, noise)
+    ]
+    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= DEFAULT_FLOOR_NS)
+
+
+def _unconfirmed(points: Sequence[Point], threshold: float) -> tuple[Mark, ...]:
+    """What `_without_spikes` took from the ends, where it stands out of the noise."""
+    if len(points) < 3 or all(len(points[n].medians_ns) >= CONFIRMING_PROCESSES for n in (0, -1)):
+        return ()
+    raw = np.log([max(point.ns, 1) for point in points])
+    values, least = _without_spikes(raw, points), max(math.log1p(threshold), 2 * _noise(raw, points)[0])
+    ends = (0, 1, raw[0], values[0]), (-2, -1, values[-1], raw[-1])
+    marks = [
+        Mark("unconfirmed", points[start].commit, points[end].commit, math.exp(before), math.exp(after))
+        for start, end, before, after in ends
+        if abs(after - before) >= least
     ]
     return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= DEFAULT_FLOOR_NS)
 

@@ -13,6 +13,7 @@ from . import wording
 from .text import log_safe, printable
 
 RECORD_KEYS = ("test", "kernel", "shape", "kind", "from", "to", "before_ns", "after_ns", "change")
+_VERBS = {"shift": "shifted", "drift": "drifted", "unconfirmed": "may have shifted"}
 
 
 class Finding(NamedTuple):
@@ -40,33 +41,42 @@ def labelled(history: History, test_id: str) -> list[tuple[str, Trend]]:
     return found
 
 
+def all_marks(trend: Trend) -> tuple[Mark, ...]:
+    return (*trend.marks, *trend.unconfirmed)
+
+
 def findings(history: History) -> list[Finding]:
-    """The largest slowdown first. The total of a test with one kernel would only repeat that kernel's marks."""
+    """The largest sure slowdown first. The total of a test with one kernel would only repeat that kernel's marks."""
     found = []
     for test_id in history.tests:
         trends = labelled(history, test_id)
-        repeated = {(m.kind, m.start, m.end) for m in trends[1][1].marks} if len(trends) == 2 else set()
+        repeated = {(m.kind, m.start, m.end) for m in all_marks(trends[1][1])} if len(trends) == 2 else set()
         for label, trend in trends:
-            marks = [m for m in trend.marks if trend.kernel or (m.kind, m.start, m.end) not in repeated]
+            marks = [m for m in all_marks(trend) if trend.kernel or (m.kind, m.start, m.end) not in repeated]
             found += [Finding(test_id, label, trend, mark) for mark in marks]
-    return sorted(found, key=lambda finding: -finding.mark.change)
+    return sorted(found, key=lambda finding: (finding.mark.kind == "unconfirmed", -finding.mark.change))
 
 
 def place(history: History, mark: Mark) -> str:
     start, end = commit_name(history, mark.start), commit_name(history, mark.end)
-    return f"at {end}, after {start}" if mark.kind == "shift" else f"from {start} to {end}"
+    return f"from {start} to {end}" if mark.kind == "drift" else f"at {end}, after {start}"
 
 
 def sentence(history: History, mark: Mark) -> str:
-    verb = "shifted" if mark.kind == "shift" else "drifted"
     levels = f"{format_ns(mark.before_ns)} to {format_ns(mark.after_ns)}"
-    return f"{verb} {format_change(mark.change)} {place(history, mark)} ({levels})"
+    doubt = "; too few processes to be sure" if mark.kind == "unconfirmed" else ""
+    return f"{_VERBS[mark.kind]} {format_change(mark.change)} {place(history, mark)} ({levels}{doubt})"
 
 
 def headline(history: History) -> str:
     moved = sum(any(trend.marks for trend in trends) for trends in history.tests.values())
     tests, commits = plural(len(history.tests), "test"), plural(len(history.commits), "commit")
-    return f"{moved:,} of {tests} moved over {commits}" if moved else f"No level moved in {tests} over {commits}"
+    unsure = sum(any(map(all_marks, trends)) for trends in history.tests.values()) - moved
+    if moved:
+        return f"{moved:,} of {tests} moved over {commits}" + (f", and {unsure:,} more may have" if unsure else "")
+    if unsure:
+        return f"{unsure:,} of {tests} may have moved over {commits}"
+    return f"No level moved in {tests} over {commits}"
 
 
 def render(history: History) -> str:

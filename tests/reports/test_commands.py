@@ -8,6 +8,7 @@ import pytest
 
 import pytest_rocprof as rp
 from pytest_rocprof.cli import main
+from tests.readers import formats
 
 from . import builders as make
 
@@ -100,3 +101,14 @@ def test_history_as_data_keeps_a_name_from_being_a_formula(tmp_path, capsys):
     assert mark["change"] == pytest.approx(0.2, abs=0.01)
     assert main(["history", "runs", "--format=csv"]) == 0
     assert [row["test"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))] == ["'=1+1"]
+
+
+def test_history_does_not_call_a_jump_in_the_newest_trace_steady(tmp_path, capsys):
+    for n, slower_ns in enumerate([0, 0, 0, 20_000]):
+        launches = [x._replace(end=x.end + slower_ns * (x.name == "relu")) for x in formats.shifted(n * 10**9)]
+        formats.kernel_csv(tmp_path / f"run{n}", launches)
+    assert main(["history", "run0", "run1", "run2", "run3"]) == 0
+    printed = capsys.readouterr().out
+    assert "relu may have shifted +400.0% at run 4, after run 3" in printed
+    assert "1 of 1 test may have moved over 4 commits" in printed
+    assert "unconfirmed" in (tmp_path / "rocprof-history.html").read_text()

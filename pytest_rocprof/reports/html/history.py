@@ -17,7 +17,8 @@ from .page import Badge, Cell, Line
 
 _SLOWER, _FASTER = Badge("regressed", "\u25b2", "slower"), Badge("improved", "\u25bc", "faster")
 _RETURNED, _STEADY = Badge("inconclusive", "\u2195", "came back"), Badge("unchanged", "=", "steady")
-_ORDER = (_SLOWER, _FASTER, _RETURNED, _STEADY)
+_UNSURE = Badge("inconclusive", "?", "unconfirmed")
+_ORDER = (_SLOWER, _FASTER, _RETURNED, _UNSURE, _STEADY)
 _FINDINGS_SHOWN = 3
 
 
@@ -48,7 +49,7 @@ def render(history: History) -> str:
 def _test(history: History, test_id: str) -> tuple[str, Line, dict[str, Any]]:
     """A test stands under its total, unless a kernel has moved for the worse."""
     total, *kernels = words.labelled(history, test_id)
-    trends = [total, *sorted(kernels, key=lambda kernel: (not kernel[1].marks, -kernel[1].points[-1].ns))]
+    trends = [total, *sorted(kernels, key=lambda kernel: (not words.all_marks(kernel[1]), -kernel[1].points[-1].ns))]
     lines = [_line(history, label, trend) for label, trend in trends]
     worst = min(range(len(lines)), key=lambda n: _ORDER.index(lines[n].badge))
     rows = [
@@ -60,7 +61,7 @@ def _test(history: History, test_id: str) -> tuple[str, Line, dict[str, Any]]:
 
 
 def _line(history: History, label: str, trend: Trend) -> Line:
-    marks = trend.marks
+    marks = trend.marks or trend.unconfirmed
     first_ns, last_ns = (marks[0].before_ns, marks[-1].after_ns) if marks else (trend.points[0].ns, trend.points[-1].ns)
     change = last_ns / max(first_ns, 1) - 1
     cells = [page.duration(first_ns), page.duration(last_ns), Cell(format_change(change), key=round(change, 4))]
@@ -71,13 +72,15 @@ def _line(history: History, label: str, trend: Trend) -> Line:
 def _badge(marks: Sequence[Mark], change: float, threshold: float) -> Badge:
     if not marks:
         return _STEADY
+    if marks[0].kind == "unconfirmed":
+        return _UNSURE
     if len(marks) > 1 and abs(change) < threshold:
         return _RETURNED
     return _SLOWER if change > 0 else _FASTER
 
 
 def _direction(mark: Mark) -> Badge:
-    return _SLOWER if mark.change > 0 else _FASTER
+    return _UNSURE if mark.kind == "unconfirmed" else _SLOWER if mark.change > 0 else _FASTER
 
 
 def _panel(history: History, label: str, trend: Trend) -> dict[str, Any]:
@@ -88,6 +91,6 @@ def _panel(history: History, label: str, trend: Trend) -> dict[str, Any]:
     points = [[point.commit, round(point.ns), *map(round, point.medians_ns)] for point in trend.points]
     return {
         "about": printable(trend.kernel.name) if trend.kernel and trend.kernel.name != label else "",
-        "remarks": [f"It {words.sentence(history, mark)}." for mark in trend.marks],
+        "remarks": [f"It {words.sentence(history, mark)}." for mark in words.all_marks(trend)],
         "trend": {"points": points, "marks": marks},
     }
