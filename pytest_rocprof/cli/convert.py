@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..analysis.summary_passes import with_counters
@@ -75,13 +76,31 @@ def _write(traces: Sequence[Trace], form: str, args: argparse.Namespace) -> list
     if form == "chrome":
         if not any(map(lifetime, joined)):
             raise InputError(f"{place}: nothing here has timestamps, so there is no timeline. Add the kernel trace.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        write_chrome_trace(joined, output)
+        with _whole_or_absent(output):
+            write_chrome_trace(joined, output)
         return warnings
     require_kernels(traces, place)
     if not any(len(trace.dispatches) for trace in joined):
         raise InputError(f"{place}: statistics hold no single launches. Use `rocprof-gate summary --format csv`.")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with output.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+    with _whole_or_absent(output), output.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         write_trace_csv(joined, stream)
     return warnings
+
+
+@contextmanager
+def _whole_or_absent(output: Path) -> Iterator[None]:
+    """The first rows of a CSV file, left by Ctrl-C or a full disk, would read back as a whole trace."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if output.is_file():
+            output.open("a").close()  # One that cannot be written must not be removed below.
+        try:
+            yield
+        except BaseException:
+            if output.is_file() and not output.is_symlink():
+                output.unlink()
+            raise
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}. Free some space, or choose another path.") from None

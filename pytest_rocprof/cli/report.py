@@ -60,6 +60,7 @@ def _report_traces(paths: Sequence[Path], outputs: Sequence[Path], by_range: boo
             write_file(output, _trace_page(traces, ", ".join(path.resolve().name for path in paths[:3])))
         else:
             write_report(output, None, runs_from_traces(traces, by_range=by_range))
+    trace_options.warn(warning for trace in traces for warning in trace.warnings)
 
 
 def _trace_page(traces: Sequence[Trace], name: str) -> str:

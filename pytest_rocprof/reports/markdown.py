@@ -82,7 +82,7 @@ def render_profile(measured: Comparison, *, limit: int = LIMIT_BYTES) -> str:
     left_out = _bullets(page, "Errors", [f"{result.id}: {reason}" for result in results for reason in result.reasons])
     left_out += _asides(page, measured)
     timed = [result for result in results if result.total]
-    header = "\n" + _header(("Test", "Kernel", *wording.PROFILE_COLUMNS), left=2)
+    header = "\n" + _header(("Test", "Kernel", *wording.profile_columns(measured.backend)), left=2)
     listed = page.table(header, ("\n".join(_profile_rows(result, measured.backend)) for result in timed))
     left_out += [plural(len(timed) - listed, "test")] if listed < len(timed) else []
     if minor := sum(max(0, len(result.kernels) - _KERNELS_SHOWN) for result in timed[:listed]):
@@ -104,7 +104,7 @@ def _change_row(result: Result, comparison: Comparison) -> str:
 def _profile_rows(result: Result, backend: str) -> Iterator[str]:
     for position, (label, series) in enumerate(wording.rows(result, backend)):
         if series.after and (position <= _KERNELS_SHOWN or series.kind == "copy"):
-            yield _row(["" if position else _cell(result.id), _cell(label), *wording.profile_cells(series)])
+            yield _row(["" if position else _cell(result.id), _cell(label), *wording.profile_cells(series, backend)])
 
 
 def _details(result: Result, comparison: Comparison) -> str:

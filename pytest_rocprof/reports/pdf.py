@@ -51,12 +51,13 @@ def render(comparison: Comparison, *, warn_only: bool = False) -> bytes:
 
 def render_profile(measured: Comparison) -> bytes:
     """A run with no baseline."""
+    header = ["", *wording.profile_columns(measured.backend)]
     story: list[Flowable] = []
     for result in measured.tests.values():
         found = wording.rows(result, measured.backend)
-        body = [[_text(label), *wording.profile_cells(series)] for label, series in found]
+        body = [[_text(label), *wording.profile_cells(series, measured.backend)] for label, series in found]
         story += [_text(result.id, _HEADING), *map(_text, wording.remarks(result) + wording.pairs(result.figures))]
-        story += [_table(["", *wording.PROFILE_COLUMNS], body, [473, 70, 70, 70, 80], left=1)] if body else []
+        story += [_table(header, body, [473, 70, 70, 70, 80][: len(header)], left=1)] if body else []
     return _document(f"Measured {plural(len(measured.tests), 'test')}, with no baseline", measured, story)
 
 
@@ -98,7 +99,7 @@ def _ticks(axis: ChangeAxis) -> Drawing:
     return drawing
 
 
-def _table(header: Sequence[object], body: Sequence[Sequence[object]], widths: list[float], left: int) -> LongTable:
+def _table(header: Sequence[object], body: Sequence[Sequence[object]], widths: Sequence[float], left: int) -> LongTable:
     table = LongTable([header, *body], colWidths=widths, repeatRows=1)
     table.setStyle(
         [

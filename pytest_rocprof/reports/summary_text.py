@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..analysis.summary import KernelRow, Summary
+from ..analysis.wording import number
 from ..model.names import shorten
 from ..model.units import format_ns, plural
-from .tables import CALLS, DURATIONS, SIZE, TOTAL, Column, count, number, percent, table
+from .tables import CALLS, DURATIONS, SIZE, TOTAL, Column, count, table
 
-_SHARE, _PID, _GPU = Column("share", "Share", percent), Column("pid", "Process", str), Column("device", "GPU", str)
+_share = "{:.1%}".format
+_SHARE, _PID, _GPU = Column("share", "Share", _share), Column("pid", "Process", str), Column("device", "GPU", str)
 _GAPS = 5
 #: More counters than this stand one below the other.
 _COUNTERS_ACROSS = 4
@@ -42,7 +44,7 @@ def _heading(summary: Summary) -> str:
 
 def _groups(summary: Summary) -> Iterator[str]:
     if summary.groups:
-        gain = Column("gain", f"End-to-end gain if {summary.speedup:g}x faster", percent)
+        gain = Column("gain", f"End-to-end gain if {summary.speedup:g}x faster", _share)
         columns = [Column("name", "Group"), Column("kernels", "Kernels", count), CALLS, TOTAL, _SHARE, gain]
         yield table(list(map(vars, summary.groups)), columns)
 
@@ -54,7 +56,7 @@ def _gpus(summary: Summary, short: Mapping[str, str]) -> Iterator[str]:
     process = _PID if len(pids) == summary.processes else Column("source", "File")
     place = [process, _GPU] if summary.processes > 1 else [_GPU]
     times = [Column(f"{title.lower()}_ns", title, format_ns) for title in ("Span", "Busy", "Overlap")]
-    columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", percent)]
+    columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", _share)]
     yield table(list(map(vars, summary.gpus)), [*columns, times[2], Column("description", "Device")])
     gaps = sorted(((gpu, gap) for gpu in summary.gpus for gap in gpu.gaps), key=lambda pair: -pair[1].length_ns)
     rows = [

@@ -26,14 +26,6 @@ def count(value: float) -> str:
     return f"{value:,}"
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
 CALLS, TOTAL = Column("calls", "Calls", count), Column("total_ns", "Total", format_ns)
 SIZE = Column("size_bytes", "Size", format_bytes)
 DURATIONS = (

@@ -144,18 +144,18 @@ def _profile(result: Result, backend: str, verbose: bool) -> list[str]:
     hidden = {id(row) for row in kernels[len(kernels) if verbose else _KERNELS_SHOWN :]}
     shown = [row for row in found if id(row) not in hidden]
     whole_ns = sum(round_ns(row.series) for row in kernels)
-    lines = [_table([_profile_cells(row, whole_ns) for row in shown], ["", *wording.PROFILE_COLUMNS, "share"])]
-    lines = lines if shown else []
+    header = ["", *wording.profile_columns(backend), *(["share"] if kernels else [])]
+    lines = [_table([_profile_cells(row, whole_ns, backend)[: len(header)] for row in shown], header)] if shown else []
     lines += [f"... and {plural(len(hidden), 'more kernel')} ({_MORE})"] if hidden else []
     lines += [f"{label}: {counters}" for label, series in shown if (counters := _counters(series))]
     lines += ["; ".join(wording.pairs(result.figures))] if result.figures else []
     return lines + [f"{result.verdict.value}: {reason}" for reason in result.reasons]
 
 
-def _profile_cells(row: Row, whole_ns: float) -> list[str]:
+def _profile_cells(row: Row, whole_ns: float, backend: str) -> list[str]:
     label, series = row
     share = f"{round_ns(series) / whole_ns:.1%}" if series.kind == "kernel" and whole_ns else ""
-    return [label, *wording.profile_cells(series), share]
+    return [label, *wording.profile_cells(series, backend), share]
 
 
 def _counters(series: Series) -> str:

@@ -26,7 +26,7 @@ SYMBOLS = {
     Verdict.IMPROVED: "\u25bc",
     Verdict.UNCHANGED: "=",
 }
-PROFILE_COLUMNS = ("P50", "P95", "P99", "launches/round")
+_TIME_COLUMNS, _LAUNCHES = ("P50", "P95", "P99"), "launches/round"
 _COMMAND_PURPOSES = {"reproduce": "To reproduce", "accept": "To accept"}
 
 
@@ -192,13 +192,18 @@ def side_cells(side: Side, series: Series) -> dict[str, str]:
     """The values by column. A total has no launches of its own."""
     times = map(format_ns, (side.p50_ns, side.p95_ns, side.p99_ns))
     values = [*times, "" if series.kind == "total" else number(side.launches), str(len(side.processes))]
-    return {column: value for column, value in zip((*PROFILE_COLUMNS, "processes"), values, strict=True) if value}
+    columns = (*_TIME_COLUMNS, _LAUNCHES, "processes")
+    return {column: value for column, value in zip(columns, values, strict=True) if value}
 
 
-def profile_cells(series: Series) -> list[str]:
-    """The current run's values under PROFILE_COLUMNS."""
+def profile_columns(backend: str) -> tuple[str, ...]:
+    return _TIME_COLUMNS if backend == HOST else (*_TIME_COLUMNS, _LAUNCHES)
+
+
+def profile_cells(series: Series, backend: str) -> list[str]:
+    """The current run's values under `profile_columns`."""
     cells = side_cells(series.after, series) if series.after else {}
-    return [cells.get(column, "") for column in PROFILE_COLUMNS]
+    return [cells.get(column, "") for column in profile_columns(backend)]
 
 
 def sides(series: Series) -> list[tuple[str, Side]]:

@@ -247,3 +247,14 @@ def test_a_small_file_imports_no_heavy_library(tmp_path):
     command = [sys.executable, "-c", script, "summary", formats.kernel_csv(tmp_path)]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert {"numpy", "pyarrow", "scipy", "pandas", "jsonschema", "pytest"} & set(modules) == {"numpy"}
+
+
+def test_convert_leaves_no_part_of_a_file_on_a_full_disk(gate, tmp_path, monkeypatch):
+    def fill(traces, stream):
+        stream.write("Kernel_Name\n")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("pytest_rocprof.cli.convert.write_trace_csv", fill)
+    output = tmp_path / "out.csv"
+    assert f"cannot write {output}: No space" in gate("convert", formats.kernel_csv(tmp_path), "-o", output, status=2)
+    assert not output.exists()

@@ -134,3 +134,8 @@ def test_names_cannot_move_the_cursor_or_command_a_runner():
     assert "forged" in text
     assert all(line.isprintable() for line in text.split("\n"))
     assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
+
+
+def test_host_time_has_no_columns_for_kernels():
+    text = run_table(make.run({"t": make.entry({"host time": 1e6})}, backend="host"))
+    assert re.search(r"P50 +P95 +P99\n", text)
