@@ -135,7 +135,7 @@ def summarise(
         groups=_groups(kernels, alone_ns, sum(gpu.span_ns for gpu in gpus), speedup),
         gpus=tuple(gpus),
         copies=_copies([trace.copies for trace in main]),
-        warnings=_warnings(traces, kernels, serialised),
+        warnings=_warnings(traces, serialised),
     )
 
 
@@ -193,15 +193,8 @@ def _copies(tables: Sequence[Spans]) -> tuple[Copies, ...]:
     return tuple(sorted(rows, key=lambda row: -row.total_ns))
 
 
-def _warnings(traces: Sequence[Trace], kernels: Sequence[KernelRow], serialised: bool) -> tuple[str, ...]:
+def _warnings(traces: Sequence[Trace], serialised: bool) -> tuple[str, ...]:
     warnings = [warning for trace in traces for warning in trace.warnings]
     if serialised:
         warnings.append("These times come from a counter pass, which runs kernels one at a time. They are never gated.")
-    means = [counter.mean for row in kernels for name, counter in row.counters.items() if name != "SQ_WAVES"]
-    instinct = any(device.architecture.startswith("gfx9") for trace in traces for device in trace.devices.values())
-    if means and not any(means) and not instinct:
-        warnings.append(
-            "The counters read zero for every kernel. On Radeon GPUs they count only at the power level "
-            "profile_standard (amd-smi set -g N -l stable_std)."
-        )
     return tuple(dict.fromkeys(warnings))

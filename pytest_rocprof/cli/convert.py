@@ -13,7 +13,7 @@ from ..model.jobs import lifetime
 from ..model.trace import Trace
 from ..readers import require_kernels
 from ..readers.rocprofv3_csv import FILE_NAME
-from ..readers.runs import runs_from_traces
+from ..readers.runs import imported_run
 from ..reports.chrome_trace import write_chrome_trace
 from ..reports.text import log_safe
 from ..reports.trace_csv import write_trace_csv
@@ -67,7 +67,7 @@ def _write(traces: Sequence[Trace], form: str, args: argparse.Namespace) -> list
     place, output = ", ".join(map(str, args.paths)), args.output
     warnings = [warning for trace in traces for warning in trace.warnings]
     if form == "run":
-        run = runs_from_traces(traces, by_range=args.by_range)
+        run = imported_run(traces, by_range=args.by_range)
         if error := next((entry.error for entry in run.tests.values() if entry.error), ""):
             raise InputError(f"{place}: {error}")
         write_run(run, output)

@@ -10,7 +10,7 @@ from .. import store
 from ..errors import UsageError
 from ..model.trace import Trace
 from ..readers import require_kernels
-from ..readers.runs import runs_from_traces
+from ..readers.runs import imported_run
 from ..reports.files import check_report_path, write_file, write_report
 from ..reports.text import log_safe
 from . import EXIT_OK, run_inputs, trace_options
@@ -59,7 +59,7 @@ def _report_traces(paths: Sequence[Path], outputs: Sequence[Path], by_range: boo
         if output.suffix.lower() == ".html" and not by_range:
             write_file(output, _trace_page(traces, ", ".join(path.resolve().name for path in paths[:3])))
         else:
-            write_report(output, None, runs_from_traces(traces, by_range=by_range))
+            write_report(output, None, imported_run(traces, by_range=by_range))
     trace_options.warn(warning for trace in traces for warning in trace.warnings)
 
 

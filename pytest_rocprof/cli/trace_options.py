@@ -14,6 +14,7 @@ from ..errors import InputError, UsageError
 from ..model.trace import Trace
 from ..model.units import parse_duration_ns
 from ..readers import read_traces, require_traces
+from ..readers.checks import DEAD_COUNTERS, dead_counters
 from ..readers.duplicates import without_duplicates
 from ..readers.selection import Selection
 from ..reports.tables import FORMATS
@@ -78,7 +79,10 @@ def read_paths(paths: Sequence[Path], *, brief: bool = False) -> list[Trace]:
                 _refuse_stored_run(path)
                 raise
             traces += found
-    return without_duplicates(traces)
+    traces = without_duplicates(traces)
+    if dead_counters(traces):
+        traces[0].warnings.append(DEAD_COUNTERS)
+    return traces
 
 
 def _refuse_stored_run(path: Path) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,10 @@ from ..model.units import plural
 _LONGEST_KERNEL_NS = 24 * 3600 * 10**9
 #: The host's and the device's clocks are matched only so well.
 CLOCK_SKEW_NS = 10**8
+DEAD_COUNTERS = (
+    "The counters read zero for every kernel, and no stored run keeps them. On Radeon GPUs they count only at the "
+    "power level profile_standard (amd-smi set -g N -l stable_std)."
+)
 
 
 def _faults(table: Dispatches) -> dict[str, NDArray[np.bool_]]:
@@ -50,3 +56,11 @@ def flag(trace: Trace) -> None:
             )
     if trace.dropped:
         trace.warnings.append(f"The profiler lost {plural(trace.dropped, 'record')}.")
+
+
+def dead_counters(traces: Sequence[Trace]) -> set[str]:
+    """Outside a stable power state a Radeon counts its waves, and reads zero for all else. One zero can be true."""
+    if any(device.architecture.startswith("gfx9") for trace in traces for device in trace.devices.values()):
+        return set()
+    columns = [item for trace in traces for item in trace.dispatches.counters.items() if item[0] != "SQ_WAVES"]
+    return set() if any(np.nan_to_num(column).any() for _, column in columns) else {name for name, _ in columns}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +29,9 @@ from ..model.rounds import (
 )
 from ..model.run import WHOLE_TRACE, Counter, Entry, Process, Run
 from ..model.trace import Ints, Trace
+from ..model.units import plural
 from . import Progress, read_traces, require_kernels
-from .checks import impossible_times
+from .checks import DEAD_COUNTERS, dead_counters, impossible_times
 from .ranges import copy_times, launch_times, outermost, owners
 
 #: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
@@ -48,7 +50,19 @@ class _Share(NamedTuple):
 def read_run(path: Path, *, by_range: bool = False, progress: Progress | None = None) -> Run:
     traces = read_traces(path, progress)
     require_kernels(traces, path)
-    return runs_from_traces(traces, by_range=by_range)
+    return imported_run(traces, by_range=by_range)
+
+
+def imported_run(traces: Sequence[Trace], *, by_range: bool) -> Run:
+    """For traces from elsewhere, whose GPU cannot be asked whether it was counting."""
+    dead = dead_counters(traces)
+
+    def screened(trace: Trace) -> Trace:
+        counters = {name: column for name, column in trace.dispatches.counters.items() if name not in dead}
+        table = replace(trace.dispatches, counters=counters)
+        return replace(trace, dispatches=table, warnings=[*trace.warnings, DEAD_COUNTERS])
+
+    return runs_from_traces(list(map(screened, traces)) if dead else traces, by_range=by_range)
 
 
 def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFilter = KEEP_ALL, warmup: int = 0) -> Run:
@@ -145,7 +159,9 @@ def _entry(jobs: Sequence[Sequence[_Share]], keep: KernelFilter) -> Entry:
         timed = [share.part for share in shares if _is_timed(share.part.trace)]
         sound = [_without_impossible(part) for part in timed]
         before, after = (sum(len(part.dispatches.row) for part in side) for side in (timed, sound))
-        if before - after > before * _MOST_IMPOSSIBLE:
+        if lost := sum(part.trace.dropped for part in timed):
+            error = f"The profiler lost {plural(lost, 'record')}, so times would be too low. Record a shorter run."
+        elif before - after > before * _MOST_IMPOSSIBLE:
             error = f"{before - after:,} of {before:,} dispatches have impossible timestamps. Record the trace again."
         elif process := build_process(sound, max(share.rounds for share in shares), keep):
             processes.append(process)

@@ -26,7 +26,9 @@ MAX_WHOLE_BYTES = 2**32
 MAX_EXPANSION = 500
 #: No ratio is asked of the first bytes that a file unpacks to.
 FREE_EXPANSION_BYTES = 2**26
-_TRACE_NAME = re.compile(r"(kernel_trace\.csv|counter_collection\.csv|\d_results\.(db|json)|\.rpd|\.pftrace)(\.gz)?$")
+_TRACE_NAME = re.compile(
+    r"(kernel_trace\.csv|counter_collection\.csv|\d_results\.(db|json)|\.rpd|\.pftrace|\.pt\.trace\.json)(\.gz)?$"
+)
 
 
 class Source:

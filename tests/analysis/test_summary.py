@@ -83,11 +83,6 @@ def test_counters_go_to_the_same_launch_or_else_as_the_mean():
     assert (joined.serialised, timing.dispatches.counters) == (False, {})
 
 
-def test_counters_that_are_all_zero_are_warned_of():
-    assert "read zero" in summarise([trace_of([("k", 1, 2)], SQ_WAVES=[4], GL2C_HIT=[0])]).warnings[-1]
-    assert "read zero" not in summarise([trace_of([("k", 1, 2)], GL2C_MISS=[4], GL2C_HIT=[0])]).warnings[-1]
-
-
 def test_statistics_have_totals_but_no_percentiles():
     summary = summarise(
         [Trace(totals=[Total("gemm", 2, 60, 40), Total("x", 1, 40)]), Trace(totals=[Total("x", 1, 20)])]

@@ -258,3 +258,10 @@ def test_convert_leaves_no_part_of_a_file_on_a_full_disk(gate, tmp_path, monkeyp
     output = tmp_path / "out.csv"
     assert f"cannot write {output}: No space" in gate("convert", formats.kernel_csv(tmp_path), "-o", output, status=2)
     assert not output.exists()
+
+
+@pytest.mark.parametrize("misses", [0, 4])
+def test_counters_that_are_all_zero_are_warned_of(gate, tmp_path, misses):
+    path = formats.counter_csv(tmp_path, {"SQ_WAVES": 4, "GL2C_HIT": 0, "GL2C_MISS": misses})
+    warnings = gate("summary", path, "--format=json")["warnings"]
+    assert any("read zero" in warning for warning in warnings) == (not misses)

@@ -92,3 +92,10 @@ def test_a_third_party_reader_gets_the_same_treatment(tmp_path, monkeypatch, req
     request.addfinalizer(hookspecs.hooks.cache_clear)
     (tmp_path / "mine").write_text("KERNEL _Z3addPf.kd")
     assert read_traces(tmp_path)[0].dispatches.kernels == [Kernel("add(float*)")]
+
+
+def test_the_empty_file_of_a_pytorch_rank_is_not_skipped(tmp_path):
+    formats.kineto(tmp_path)
+    (tmp_path / "rank1.pt.trace.json").touch()
+    with pytest.raises(InputError, match=r"rank1.*cut short"):
+        read_traces(tmp_path)

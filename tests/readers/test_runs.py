@@ -95,3 +95,20 @@ def test_kernels_pair_up_across_formats(tmp_path, write):
     baseline = rp.load(formats.kernel_csv(tmp_path / "baseline", LAUNCHES))
     kernels = rp.compare(baseline, rp.load(write(tmp_path))).to_dict()["tests"]["trace"]["kernels"]
     assert {GEMM, "relu"} <= {kernel["name"] for kernel in kernels if kernel["verdict"] not in ("new", "missing")}
+
+
+def test_a_trace_that_lost_records_cannot_pass_as_faster(tmp_path):
+    run = read_run(formats.perfetto(tmp_path, discarded=2))
+    assert "lost 2 records" in run.tests["trace"].error
+    assert rp.compare(read_run(formats.kernel_csv(tmp_path)), run).to_dict()["tests"]["trace"]["verdict"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("architecture", "requests", "kept"),
+    [("gfx1201", 0, {"SQ_WAVES"}), ("gfx1201", 1, {"SQ_WAVES", "A", "B"}), ("gfx942", 0, {"SQ_WAVES", "A", "B"})],
+)
+def test_counters_that_a_radeon_did_not_count_are_not_stored(tmp_path, architecture, requests, kept):
+    formats.agent_csv(tmp_path, architecture)
+    run = read_run(formats.counter_csv(tmp_path, {"SQ_WAVES": 4, "A": requests, "B": 0}))
+    assert {name for counters in run.tests["trace"].counters.values() for name in counters} == kept
+    assert any("read zero" in warning for warning in run.warnings) == (len(kept) == 1)
