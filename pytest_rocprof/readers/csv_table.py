@@ -75,7 +75,8 @@ def _rows(source: Source, header: Header) -> Iterator[_Row]:
     width, blank = len(header.keys), f' \t\n"\x1a{header.delimiter}'
     previous: list[str] = []
     for number, line in lines:
-        if not line.strip(blank):
+        # A lone quote is what is left of a row that was cut after its first character.
+        if not line.strip(blank) and line != '"':
             continue
         row = _split(line, header)
         for _ in range(_MAX_TEXT_LINES):

@@ -76,3 +76,16 @@ def test_a_no_break_space_makes_no_second_kernel(tmp_path):
 def test_a_counter_with_no_name_is_refused(tmp_path):
     with pytest.raises(InputError, match="no Counter_Name"):
         read_traces(formats.counter_csv(tmp_path, {"": 1}))
+
+
+def test_statistics_that_lost_a_line_do_not_add_up(tmp_path):
+    cut(formats.legacy_stats(tmp_path))
+    with pytest.raises(InputError, match="cut short: its percentages add up to 50"):
+        read_traces(tmp_path)
+
+
+def test_a_file_cut_after_a_rows_opening_quote_is_refused(tmp_path):
+    path = formats.kernel_csv(tmp_path)
+    path.write_text(path.read_text() + '"')
+    with pytest.raises(InputError, match="cut short"):
+        read_traces(path)
