@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,6 +14,9 @@ from ..measuring.updating import MODES, record
 from ..reports.text import log_safe
 from ..store import DEFAULT_FOLDER, Baselines
 from . import EXIT_OK, run_inputs, verdicts
+
+_PYTEST_FILES = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_OWN_PLACE = re.compile(rb"^[^#;\n]*rocprof[_-]baseline *= *(?![ \"']*gpu-baselines)", re.MULTILINE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = verdicts.settings_of(args)
-    baselines = Baselines(args.baseline or Path(DEFAULT_FOLDER))
-    if not args.baseline and not baselines.files():
-        raise UsageError(f"there is no {DEFAULT_FOLDER}/ here. Name the baseline with --baseline=PATH, a new one too.")
+    baselines = Baselines(args.baseline or _usual_place())
     saved = run_inputs.read_merged(args.paths, by_range=False)
     for pattern in args.patterns:
         if not any(_matches(test_id, pattern) for test_id in saved.tests):
@@ -52,6 +55,19 @@ def run(args: argparse.Namespace) -> int:
     for test_id in unsound:
         print(log_safe(f"Left out, as it was not measured: {test_id}"))
     return EXIT_OK
+
+
+def _usual_place() -> Path:
+    """Refuse it if there is a sign that pytest looks elsewhere, as the gate would then stay red."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for file in (folder / name for name in _PYTEST_FILES):
+            if file.is_file() and _OWN_PLACE.search(file.read_bytes()):
+                raise UsageError(f"{file} says where the baseline is. Name that place with --baseline=PATH.")
+        if (folder / DEFAULT_FOLDER).is_dir():
+            return Path(os.path.relpath(folder / DEFAULT_FOLDER))
+        if (folder / ".git").exists():
+            break
+    return Path(DEFAULT_FOLDER)
 
 
 def _matches(test_id: str, pattern: str) -> bool:

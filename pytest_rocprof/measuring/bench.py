@@ -24,7 +24,11 @@ from .progress import Progress
 #: Generous, as a test's first call may compile and tune for minutes.
 DEFAULT_TIMEOUT_S = 600.0
 _OUTPUT_BYTES, _SHOWN_LINES = 2**18, 20
-_OUR_FRAMES = re.compile(r'^\s*File ".*(/(_pytest|pluggy|pytest_rocprof)/|runpy)|^Extension modules: |^\s*$')
+#: The lines of a crash's stack dump that say nothing about the user's code.
+_OUR_FRAMES = re.compile(
+    r'^\s*(File ".*(/(_pytest|pluggy|pytest_rocprof)/|runpy|<string>)'
+    r'|Binary file ".*/(lib)?python[^/]*"|Extension modules|$)'
+)
 
 
 @dataclass(frozen=True)

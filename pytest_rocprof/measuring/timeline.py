@@ -7,16 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
 from ..model.run import HOST
-from ..model.trace import Dispatches, Spans, Trace
+from ..model.trace import Spans, Trace
+from ..readers.selection import Selection, origin_ns, select
 from ..reports.chrome_trace import write_chrome_trace
 from .captured import Captured, Rank, all_traces
-
-_Table = TypeVar("_Table", Dispatches, Spans)
 
 
 def keep_timeline(test_id: str, regions: Mapping[str, Sequence[Rank]], captured: Captured, folder: Path) -> None:
@@ -34,15 +32,8 @@ def keep_timeline(test_id: str, regions: Mapping[str, Sequence[Rank]], captured:
 
 
 def _clipped(trace: Trace, start_ns: int, end_ns: int) -> Trace:
-    def clip(table: _Table) -> _Table:
-        if table.start_ns is None:
-            return table
-        chosen = (table.start_ns >= start_ns) & (table.start_ns <= end_ns)
-        columns: dict[str, Any] = {name: v[chosen] for name, v in vars(table).items() if isinstance(v, np.ndarray)}
-        return replace(table, **columns)
-
-    spans: dict[str, Any] = {name: clip(getattr(trace, name)) for name in ("copies", "allocations", "calls", "ranges")}
-    return replace(trace, dispatches=clip(trace.dispatches), **spans)
+    origin = origin_ns(trace)
+    return replace(select(trace, Selection(from_ns=start_ns - origin, to_ns=end_ns - origin))[0], ranges=Spans())
 
 
 def _file_name(test_id: str) -> str:

@@ -84,7 +84,7 @@ def format_bytes(size: float) -> str:
 
 
 def format_change(fraction: float) -> str:
-    return f"{fraction:+.1%}"
+    return f"{fraction:+.1%}".replace("-0.0%", "+0.0%")
 
 
 def plural(count: int, noun: str) -> str:

@@ -96,9 +96,12 @@ def test_old_baselines_in_a_subfolder_do_not_blur_the_verdict(gate):
     assert "pools" not in gate("compare gpu-baselines slow.json", 1)
 
 
-def test_accept_starts_no_baseline_in_a_place_that_nobody_named(gate):
-    Path("gpu-baselines").rename("perf")
-    assert "--baseline=PATH" in gate("accept slow.json", 2)
+def test_accept_writes_where_pytest_will_look_or_asks(gate, monkeypatch):
+    Path("tests").mkdir()
+    monkeypatch.chdir("tests")
+    assert "Baseline ../gpu-baselines/ours.json" in gate("accept ../slow.json", 0)
+    Path("../pytest.ini").write_text("[pytest]\nrocprof_baseline = perf")
+    assert "--baseline=PATH" in gate("accept ../slow.json", 2)
 
 
 def test_cold_and_warm_caches_are_not_compared(gate):
