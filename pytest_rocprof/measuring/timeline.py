@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..model.jobs import origin_ns
 from ..model.run import HOST
 from ..model.trace import Spans, Trace
-from ..readers.selection import Selection, origin_ns, select
+from ..readers.selection import Selection, select
 from ..reports.chrome_trace import write_chrome_trace
 from .captured import Captured, Rank, all_traces
 
