@@ -17,12 +17,12 @@ SLOWDOWNS = {
     "opencl": (
         "kernels.cl",
         "sum += in[clamp(i + offset, 0, n - 1)];",
-        "sum += in[(clamp(i + offset, 0, n - 1) + n) % n];",
+        "sum += fmod(in[clamp(i + offset, 0, n - 1)], 2.0f);",
     ),
     "host": ("kernels.py", "(sums[i + width] - sums[i])", "sum(value for value in padded[i : i + width])"),
 }
 # Without a GPU these kernels run on a CPU that other programs share. On a GPU, the default of 3% is right.
-THRESHOLD = "50%"
+THRESHOLD = "100%"
 PROBE = """
 import pyopencl as cl
 context = cl.create_some_context(interactive=False)
