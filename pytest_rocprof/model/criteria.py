@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from .units import parse_percent
 
-#: Absolute limits. The percentiles are of the test's GPU time per round; `launches` and `host_ns` are per round too.
-BUDGETS = ("p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts")
 #: Amounts of work per round, from which throughput is shown.
 WORK = ("flops", "bytes", "items")
 
@@ -38,6 +36,7 @@ class Criteria:
     kernel_thresholds: tuple[tuple[str, float], ...] = ()
     #: A slowdown of fewer nanoseconds than this never fails.
     floor_ns: int | None = None
+    #: Absolute limits: p50_ns, p95_ns, p99_ns (of GPU time), launches and host_ns per round; memory_bytes and watts.
     budgets: Mapping[str, float] = field(default_factory=dict)
     counter_limits: Mapping[str, CounterLimit] = field(default_factory=dict)
     work: Mapping[str, float] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from pytest_rocprof.devices import lock_gpus, visible_gpus
 from tests.project import is_alive
 
 
@@ -88,3 +89,50 @@ def test_a_file_that_cannot_be_written_costs_none_of_the_others(project):
     project.write("blocked", "")
     project.pytest("--rocprof-update", "--rocprof-report=blocked/report.md").expect(4, "cannot write the report")
     assert len(project.baseline) == 2
+
+
+def test_a_gpu_fault_that_poisons_the_process_costs_only_its_test(project):
+    """This is also a third party's backend, found through its entry point."""
+    project.write("mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
+    project.write("mine-1.dist-info/entry_points.txt", "[pytest_rocprof]\nmine = my_backend\n")
+    project.write(
+        "my_backend.py",
+        """
+        import time
+        import numpy as np
+        from pytest_rocprof.extend import Device, Dispatches, Kernel, Launch, Resources, Trace, hookimpl
+        faults = []
+        class Mine:
+            name, automatic, sees_child_processes = "mine", False, False
+            def unavailable(self, environment, *, need_gpu): return None
+            def launch(self, command, environment, request): return Launch(list(command), dict(environment))
+            def capture(self, request): return self
+            def start(self): pass
+            def now_ns(self): return time.perf_counter_ns()
+            def synchronize(self):
+                if faults: raise RuntimeError("illegal memory access")
+            def stop(self, windows):
+                start = np.array([window.start_ns for window in windows[""]])
+                launches = Dispatches([Kernel("k")], [Resources()], start * 0, start, start + 50, device=start * 0)
+                return Trace(launches, devices={0: Device("Mine")})
+        @hookimpl
+        def rocprof_backends(): return [Mine()]
+    """,
+    )
+    project.tests("""
+        import my_backend
+        def test_fault(gpu_profile): my_backend.faults.append(1)
+        def test_after(gpu_profile): pass
+    """)
+    _, entries = project.measure("--rocprof-backend=mine", status=4)
+    assert "illegal memory access" in entries["test_fault"].error
+    assert set(entries["test_after"].processes[0].total.ns) == {50}
+
+
+def test_a_run_waits_for_a_gpu_that_another_holds_and_says_so(project):
+    project.tests()
+    command = [sys.executable, "-m", "pytest", "--rocprof", "--rocprof-processes=1"]
+    with lock_gpus(visible_gpus(project.environment())):
+        session = subprocess.Popen(command, cwd=project.folder, env=project.environment(), stdout=subprocess.PIPE)
+        assert any(b"waiting for another run" in line for line in session.stdout)
+    assert b"3 passed" in session.communicate(timeout=120)[0]

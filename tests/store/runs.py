@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from pytest_rocprof.model.criteria import BUDGETS, WORK, CounterLimit, Criteria
+from pytest_rocprof.model.criteria import WORK, CounterLimit, Criteria
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry, Process, Run
@@ -55,7 +55,7 @@ criteria = st.builds(
     st.none() | amounts,
     st.lists(st.tuples(texts, amounts), max_size=2).map(tuple),
     st.none() | wholes,
-    tables(st.sampled_from(BUDGETS), amounts),
+    tables(st.sampled_from(["p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts"]), amounts),
     tables(texts, st.builds(CounterLimit, st.none() | amounts, st.none() | amounts)),
     tables(st.sampled_from(WORK), amounts),
 )
