@@ -6,7 +6,7 @@ import pytest
 
 from pytest_rocprof.analysis.compare import check_budgets
 from pytest_rocprof.analysis.comparison import Settings
-from pytest_rocprof.model.criteria import BUDGETS, CounterLimit
+from pytest_rocprof.model.criteria import CounterLimit
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Counter, Entry
 from pytest_rocprof.model.samples import Samples
@@ -34,7 +34,7 @@ def check(test, **settings):
     return check_budgets(run({"t": test}), Settings(**settings))
 
 
-@pytest.mark.parametrize("name", BUDGETS)
+@pytest.mark.parametrize("name", SPENT)
 def test_each_budget_holds_or_breaks_with_and_without_a_baseline(name):
     kept, broken = (held_to(measured(), budgets={name: SPENT[name] * share}) for share in (1.05, 0.95))
     assert (check(kept).outcome, check(kept).tests["t"].verdict) == ("passed", "unchanged")
