@@ -1,14 +1,14 @@
-"""Chrome traces. Those of rocprof give nanoseconds among each event's arguments; any other is read as PyTorch's."""
+"""Chrome traces. One that neither rocprof nor this package wrote is read as PyTorch's."""
 
 from __future__ import annotations
 
 from ..model.trace import Trace
-from . import kineto, legacy_json
+from . import kineto, legacy_json, own_timeline
 from .json_document import read_json, starts_json
 from .source import Source
 
 # PyTorch lists devices and process groups before the events, at any length.
-_SIGNS = ('"traceEvents"', '"deviceProperties"', '"ph"')
+_SIGNS = ('"traceEvents"', '"deviceProperties"', '"ph"', f'"{own_timeline.KEY}"')
 
 
 class ChromeJson:
@@ -23,6 +23,8 @@ class ChromeJson:
             document = {"traceEvents": document}
         if "traceEvents" not in document and not source.named:
             return []
+        if own_timeline.KEY in document:
+            return own_timeline.read(document)
         events = [event for event in document["traceEvents"] if event.get("ph") == "X"]
         if any(legacy_json.wrote(event) for event in events):
             return legacy_json.read(events, document.get("otherData", {}))

@@ -49,8 +49,6 @@ def read(events: Sequence[_Event], document: _Event) -> list[Trace]:
             records.add(kind, *span, _number(event.get("tid")))
     pid = next((_number(event.get("pid")) for event, kind in kinds if kind in ("calls", "ranges")), None)
     trace = to_trace(records.tables(), pid)
-    # Our own timelines note the counters of a launch, whose times may then be those of a counter pass.
-    trace.serialised = any("counters" in (event.get("args") or {}) for event, kind in kinds if kind == "kernels")
     gpus = document.get("deviceProperties", [])
     assign_device([trace], (Device(str(gpu.get("name", "")), "", int(gpu.get("numSms", 0))) for gpu in gpus))
     return [trace]

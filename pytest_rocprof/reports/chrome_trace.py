@@ -10,6 +10,7 @@ import gzip
 import json
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -23,17 +24,31 @@ from ..model.trace import Dispatches, Ints, Spans, Trace
 
 def write_chrome_trace(traces: Sequence[Trace], path: Path) -> None:
     """Processes that ran together keep their offsets; each other run starts at zero. A `.gz` path is compressed."""
+    timed = [(trace, life) for trace in traces if (life := lifetime(trace))]
+    jobs = job_numbers([trace for trace, _ in timed])
+    origins = [min(life.start_ns for (_, life), j in zip(timed, jobs, strict=True) if j == job) for job in jobs]
+    processes = [_about(trace, origin_ns) for (trace, _), origin_ns in zip(timed, origins, strict=True)]
     with gzip.open(path, "wt", 6, "utf-8") if path.suffix == ".gz" else path.open("w", encoding="utf-8") as stream:
-        writer, jobs = _Writer(stream), job_numbers(traces)
-        starts = [life.start_ns if (life := lifetime(trace)) else math.inf for trace in traces]
-        base_ns = min(starts, default=math.inf)
-        stream.write(f'{{"baseTimeNanoseconds":{0 if base_ns == math.inf else base_ns},')
-        stream.write('"displayTimeUnit":"ns","traceEvents":[')
-        for position, trace in enumerate(traces):
-            if starts[position] < math.inf:
-                writer.origin_ns = int(min(s for s, job in zip(starts, jobs, strict=True) if job == jobs[position]))
-                _write_process(writer, trace, f"Process {trace.pid or position + 1}")
+        stream.write(f'{{"baseTimeNanoseconds":{min(origins, default=0)},"displayTimeUnit":"ns",')
+        stream.write(f'"rocprofProcesses":{json.dumps(processes)},"traceEvents":[')
+        writer = _Writer(stream)
+        for position, (trace, _) in enumerate(timed):
+            writer.process, writer.origin_ns = position, origins[position]
+            _write_process(writer, trace, f"Process {trace.pid or position + 1}")
         stream.write("\n]}\n")
+
+
+def _about(trace: Trace, origin_ns: int) -> dict[str, Any]:
+    """What viewers skip, and a comparison needs. A launch whose times cannot be drawn is as good as lost."""
+    start, end = trace.dispatches.start_ns, trace.dispatches.end_ns
+    undrawn = 0 if start is None or end is None else int(((end <= 0) | (end < start)).sum())
+    return {
+        "pid": trace.pid,
+        "originNs": origin_ns,
+        "counterPass": trace.serialised,
+        "lost": trace.dropped + undrawn,
+        "devices": {number: asdict(device) for number, device in trace.devices.items()},
+    }
 
 
 class _Writer:
@@ -41,15 +56,15 @@ class _Writer:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._separator = stream, "\n"
-        self.origin_ns = self._part = self._track = 0
+        self.process = self.origin_ns = self._part = self._track = 0
 
     def part(self, name: str) -> None:
         self._part += 1
-        self._describe("process", 0, name, self._part)
+        self._describe("process", 0, {"name": name, "process": self.process}, self._part)
 
     def track(self, name: str) -> int:
         self._track += 1
-        self._describe("thread", self._track, name, self._track)
+        self._describe("thread", self._track, {"name": name}, self._track)
         return self._track
 
     def slice(self, track: int, category: str, name: str, start_ns: int, end_ns: int, arguments: object = None) -> None:
@@ -57,9 +72,9 @@ class _Writer:
         event |= {"ts": (start_ns - self.origin_ns) / 1000, "dur": max(end_ns - start_ns, 0) / 1000}
         self._write({**event, "args": arguments} if arguments else event)
 
-    def _describe(self, what: str, track: int, name: str, position: int) -> None:
-        for key, value in (("name", name), ("sort_index", position)):
-            self._write({"ph": "M", "pid": self._part, "tid": track, "name": f"{what}_{key}", "args": {key: value}})
+    def _describe(self, what: str, track: int, naming: object, position: int) -> None:
+        for key, arguments in (("name", naming), ("sort_index", {"sort_index": position})):
+            self._write({"ph": "M", "pid": self._part, "tid": track, "name": f"{what}_{key}", "args": arguments})
 
     def _write(self, event: object) -> None:
         self._stream.write(self._separator + json.dumps(event, separators=(",", ":")))
@@ -156,6 +171,8 @@ def _launch(table: Dispatches, row: int) -> tuple[str, dict[str, Any]]:
     index = table.kernel[row]
     kernel = table.kernels[index]
     arguments = _numbers(row, device=table.device, stream=table.queue, correlation=table.correlation)
+    if table.queued_ns is not None and table.start_ns is not None and table.queued_ns[row] > 0:
+        arguments["waited_ns"] = int(table.start_ns[row] - table.queued_ns[row])
     if kernel.grid:
         arguments |= {"work-items": kernel.grid, "workgroup": kernel.block}
     if table.resources:
@@ -166,8 +183,8 @@ def _launch(table: Dispatches, row: int) -> tuple[str, dict[str, Any]]:
 
 
 def _span(table: Spans, row: int) -> tuple[str, dict[str, Any]]:
-    arguments = _numbers(row, device=table.device, correlation=table.correlation, bytes=table.size_bytes)
-    return table.names[table.name[row]], arguments
+    place = _numbers(row, device=table.device, thread=table.thread)
+    return table.names[table.name[row]], place | _numbers(row, correlation=table.correlation, bytes=table.size_bytes)
 
 
 def _numbers(row: int, **columns: Ints | None) -> dict[str, Any]:

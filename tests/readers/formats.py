@@ -9,6 +9,9 @@ import struct
 from contextlib import closing
 from typing import NamedTuple
 
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.reports.chrome_trace import write_chrome_trace
+
 T0 = 1_234_567_000_000_003
 PID = 4242
 GEMM = "void gemm<float, std::array<char*, 2ul> >(float*, int)"
@@ -316,6 +319,13 @@ def kineto(folder):
     return write_json(folder / "worker.pt.trace.json", document)
 
 
+def own_timeline(folder):
+    path, source = folder / "timeline.json", rocpd(folder)
+    write_chrome_trace(read_traces(source), path)
+    source.unlink()
+    return write_json(path, json.loads(path.read_text()))
+
+
 def message(*members):
     """A protobuf message from (field number, int or float or text or bytes)."""
 
@@ -376,6 +386,7 @@ def lttng(folder, events=None):
 
 #: The formats that hold ranges, and say when each kernel was launched.
 WITH_RANGES = [rocprofv3_csv, rocpd, rpd, legacy_hip_database, legacy_json, rocprofv3_json, kineto, perfetto]
+WITH_RANGES += [own_timeline]
 WITH_LAUNCHES = [*WITH_RANGES, legacy_csv, legacy_database, rocprofv2_csv]
 ALL = [*WITH_LAUNCHES, legacy_stats, lttng]
 

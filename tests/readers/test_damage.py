@@ -118,7 +118,7 @@ ODD_VALUES = [None, "", "x\ud800", -1, 2**63 - 1, 2**70, 1.5, float("inf"), [], 
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("write", [formats.kineto, formats.legacy_json, formats.rocprofv3_json])
+@pytest.mark.parametrize("write", [formats.kineto, formats.legacy_json, formats.rocprofv3_json, formats.own_timeline])
 def test_json_of_the_wrong_shape_raises_only_our_own_errors(tmp_path, write):
     path, chance = write(tmp_path), random.Random(write.__name__)
     text, codes = path.read_text(), set()

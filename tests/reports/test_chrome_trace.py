@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import pytest
 
+import pytest_rocprof as rp
+from pytest_rocprof import cli, store
 from pytest_rocprof.readers import read_traces
 from pytest_rocprof.reports.chrome_trace import write_chrome_trace
 from tests.readers import formats
@@ -74,3 +76,39 @@ def test_it_reads_back_and_holds_no_environment(tmp_path, name):
     [trace] = read_traces(path)
     assert (formats.durations(trace), len(trace.calls), len(trace.ranges), len(trace.copies)) == (DURATIONS, 6, 3, 1)
     assert b"secret" not in (gzip.decompress if name.endswith("gz") else bytes)(path.read_bytes())
+
+
+def converted(source, path):
+    assert cli.main(["convert", str(source), "--format=chrome", f"--output={path}"]) == 0
+    return path
+
+
+@pytest.mark.parametrize("by_range", [False, True])
+@pytest.mark.parametrize("write", formats.WITH_RANGES)
+def test_it_is_judged_as_the_trace_it_was_made_from(tmp_path, write, by_range):
+    source = write(tmp_path)
+    for name, path in (("a", source), ("b", converted(source, tmp_path / "out.json"))):
+        store.write_run(rp.load(path, by_range=by_range), tmp_path / name)
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text()
+
+
+@pytest.mark.parametrize(("apart_ns", "processes"), [(77, 1), (10**9, 2)])
+def test_repeats_do_not_add_up_as_ranks_do(tmp_path, apart_ns, processes):
+    formats.kernel_csv(tmp_path / "in", prefix="1_")
+    formats.kernel_csv(tmp_path / "in", formats.shifted(apart_ns), prefix="2_")
+    [entry] = rp.load(converted(tmp_path / "in", tmp_path / "out.json")).tests.values()
+    assert [process.total.ns.tolist() for process in entry.processes] == [[2 * 138_000 // processes]] * processes
+
+
+def test_counters_joined_to_a_timing_run_leave_its_times_fit_to_judge(tmp_path):
+    formats.kernel_csv(tmp_path / "in" / "timing")
+    formats.counter_csv(tmp_path / "in" / "counters", {"SQ_WAVES": 7}, formats.shifted(10**9))
+    [trace] = read_traces(converted(tmp_path / "in", tmp_path / "out.json"))
+    assert not trace.serialised
+    assert trace.dispatches.counters["SQ_WAVES"].tolist() == [7 * launch.id for launch in formats.LAUNCHES]
+
+
+def test_a_launch_that_ends_before_it_starts_does_not_come_back_as_a_quick_one(tmp_path):
+    source = formats.kernel_csv(tmp_path, [*formats.LAUNCHES, Launch(7, "relu", 0, T0 + 9, T0)])
+    [entry] = rp.load(converted(source, tmp_path / "out.json")).tests.values()
+    assert "lost 1 record" in entry.error
