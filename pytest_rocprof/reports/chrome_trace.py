@@ -24,18 +24,25 @@ from ..model.trace import Dispatches, Ints, Spans, Trace
 
 def write_chrome_trace(traces: Sequence[Trace], path: Path) -> None:
     """Processes that ran together keep their offsets; each other run starts at zero. A `.gz` path is compressed."""
-    timed = [(trace, life) for trace in traces if (life := lifetime(trace))]
-    jobs = job_numbers([trace for trace, _ in timed])
-    origins = [min(life.start_ns for (_, life), j in zip(timed, jobs, strict=True) if j == job) for job in jobs]
-    processes = [_about(trace, origin_ns) for (trace, _), origin_ns in zip(timed, origins, strict=True)]
+    timed = [trace for trace in traces if lifetime(trace)]
+    jobs, firsts = job_numbers(timed), list(map(_first_ns, timed))
+    origins = [min(first for first, j in zip(firsts, jobs, strict=True) if j == job) for job in jobs]
+    processes = list(map(_about, timed, origins))
     with gzip.open(path, "wt", 6, "utf-8") if path.suffix == ".gz" else path.open("w", encoding="utf-8") as stream:
         stream.write(f'{{"baseTimeNanoseconds":{min(origins, default=0)},"displayTimeUnit":"ns",')
         stream.write(f'"rocprofProcesses":{json.dumps(processes)},"traceEvents":[')
         writer = _Writer(stream)
-        for position, (trace, _) in enumerate(timed):
+        for position, trace in enumerate(timed):
             writer.process, writer.origin_ns = position, origins[position]
             _write_process(writer, trace, f"Process {trace.pid or position + 1}")
         stream.write("\n]}\n")
+
+
+def _first_ns(trace: Trace) -> int:
+    """Perfetto drops whatever starts before zero, and a launch can be waiting before the first record starts."""
+    life, queued = lifetime(trace), trace.dispatches.queued_ns
+    assert life is not None
+    return life.start_ns if queued is None else int(queued[queued > 0].min(initial=life.start_ns))
 
 
 def _about(trace: Trace, origin_ns: int) -> dict[str, Any]:

@@ -57,6 +57,12 @@ def test_calls_nest_as_a_stack_and_a_trace_on_another_clock_starts_at_zero(tmp_p
     assert tracks["Agent"][0][1] == 0
 
 
+def test_the_wait_for_the_first_kernel_starts_at_zero(tmp_path):
+    formats.legacy_csv(tmp_path)
+    tracks = {track: slices for (_, track), slices in timeline(tmp_path).items()}
+    assert tracks["Agent"][:2] == [("waiting", 0, 9_001), ("running", 9_001, 49_001)]
+
+
 def test_a_counter_pass_stays_one(tmp_path):
     write_chrome_trace(read_traces(formats.counter_csv(tmp_path, {"SQ_WAVES": 1})), tmp_path / "out.json")
     assert read_traces(tmp_path / "out.json")[0].serialised
