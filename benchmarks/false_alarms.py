@@ -1,9 +1,9 @@
 """How often the gate fails a build in which nothing changed, by seeded simulation.
 
-Each build draws a new suite, a baseline of 5 processes and a current run, and plays the sequential gate over them:
+Each build draws a new suite, a baseline and a current run of 5 processes each, and plays the sequential gate over them:
 all three looks, with the default settings. Further builds have one test slowed by 10%, to show what control costs.
 
-    python benchmarks/false_alarms.py [--tests 10 100 1000] [--noise jumps ...] [--builds N] [--seed N]
+    python benchmarks/false_alarms.py [--tests 10 100 1000] [--noise jumps ...] [--builds N] [--processes N] [--seed N]
 """
 
 import argparse
@@ -82,25 +82,25 @@ def to_run(ns, tick_ns):
     return Run({f"test_{i}": Entry(tuple(map(process, totals[i], launches[i]))) for i in range(len(ns))})
 
 
-def build(noise, tests, rng, slowdown=1.0):
+def build(noise, tests, processes, rng, slowdown=1.0):
     """The first look and the last, with `test_0` slowed."""
-    ns = durations(noise, tests, 2 * PROCESSES, rng)
-    ns[0, PROCESSES:] *= slowdown
+    ns = durations(noise, tests, 2 * processes, rng)
+    ns[0, processes:] *= slowdown
     baseline, current = (to_run(half, noise.tick_ns) for half in np.split(ns, 2, axis=1))
-    looks = list(replay(baseline, current, Settings(), PROCESSES))
+    looks = list(replay(baseline, current, Settings(), processes))
     return looks[0], looks[-1]
 
 
-def simulate(noise, tests, builds, slowed_builds, seed=0):
+def simulate(noise, tests, builds, slowed_builds, seed=0, processes=PROCESSES):
     """Shares: of unchanged builds that fail, of their tests that are cleared, and of the slowed test's verdicts."""
     rng, tally = np.random.default_rng([seed, tests]), Counter()
     for _ in range(builds):
-        first, last = build(noise, tests, rng)
+        first, last = build(noise, tests, processes, rng)
         tally["false alarms"] += (last.outcome != "passed") / builds
         tally["cleared at once"] += first.counts[Verdict.UNCHANGED] / tests / builds
         tally["cleared"] += last.counts[Verdict.UNCHANGED] / tests / builds
     for _ in range(slowed_builds):
-        verdict = build(noise, tests, rng, SLOWDOWN)[1].tests["test_0"].verdict
+        verdict = build(noise, tests, processes, rng, SLOWDOWN)[1].tests["test_0"].verdict
         tally["+10% caught"] += (verdict is Verdict.REGRESSED) / slowed_builds
         tally["+10% cleared"] += (verdict is Verdict.UNCHANGED) / slowed_builds
     return tally
@@ -111,13 +111,14 @@ def main():
     parser.add_argument("--tests", type=int, nargs="+", default=[10, 100, 1000])
     parser.add_argument("--noise", choices=NOISES, nargs="+", default=list(NOISES))
     parser.add_argument("--builds", type=int, help="unchanged builds in each row (default: fewer for larger suites)")
+    parser.add_argument("--processes", type=int, default=PROCESSES, help="on each side")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rows = []
     for name in args.noise:
         for tests in args.tests:
             builds = args.builds or min(1000, max(100, 30_000 // tests))
-            shares = simulate(NOISES[name], tests, builds, max(builds // 3, 1), args.seed)
+            shares = simulate(NOISES[name], tests, builds, max(builds // 3, 1), args.seed, args.processes)
             rows.append({"noise": name, "tests": tests, "builds": builds} | {k: 100 * v for k, v in shares.items()})
     print(tabulate(rows, headers="keys", floatfmt=".1f", tablefmt="github"))
 
