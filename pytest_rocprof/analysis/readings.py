@@ -14,7 +14,7 @@ from .pairing import Pair
 from .shift import Flags, critical
 from .sides import Sides
 from .statistics import P50, P95, P99, positions_by
-from .suite import could_be_luck, discover, flips, shares
+from .suite import discover, flips, reach_of_luck, shares
 
 Statistic = Literal["p50", "p95", "p99", "launches"]
 
@@ -78,11 +78,12 @@ def read(
     bar = FALSE_ALARMS[statistic] * share
     significant = discover(evidence.chance_slower, at_risk, bar)
     slower = looks_slower & significant & (evidence.least > EVERY_PROCESS * evidence.size)
-    lucky = could_be_luck(evidence, slower, at_risk & flips(evidence, bar), test, np.take(new.sizes, chosen))
+    luck = reach_of_luck(evidence, at_risk & flips(evidence, bar), test, np.take(new.sizes, chosen))
+    lucky = slower & (evidence.size < luck)
     faster = looks_faster & discover(evidence.chance_faster, at_risk, SIGNIFICANT * share)
 
     bar_now = np.minimum(bar * max(significant.sum(), 1), FALSE_ALARMS[statistic])
-    needed = np.maximum(over, drift + critical(evidence.freedom, bar_now) * evidence.error)
+    needed = np.maximum(np.maximum(over, luck), drift + critical(evidence.freedom, bar_now) * evidence.error)
     logs = [evidence.size, evidence.low, evidence.high, over, evidence.noise, needed, needed + POWER * evidence.error]
     wanted = np.flatnonzero(looks_slower | (statistic == "p50"))
     # The cap keeps the figures finite where the noise is absurd.

@@ -37,22 +37,22 @@ def discover(chance: Floats, at_risk: Flags, bar: Floats) -> Flags:
     return np.asarray(at_risk & (ratio <= (passing[-1] if len(passing) else -1)))
 
 
-def could_be_luck(evidence: Evidence, found: Flags, flipping: Flags, test: Ints, processes: Ints) -> Flags:
-    """Which of the shifts that were found are of a size that this suite's tests often jump by on their own.
+def reach_of_luck(evidence: Evidence, flipping: Flags, test: Ints, processes: Ints) -> Floats:
+    """For each series, the size up to which a shift is one that this suite's tests often jump by on their own.
 
     A test that flips between two levels now and then puts every baseline process on one and every current process on
     the other, and then looks just like a regression. Tests whose two levels are mixed over both sides show how often.
     """
-    lucky = np.zeros(len(found), bool)
-    for count in np.unique(processes[found]):
+    reach = np.zeros(len(test))
+    for count in np.unique(processes):
         # Tests that were cleared at an earlier look had no chance to fail at this one.
         rivals = np.flatnonzero(flipping & (processes >= count))
         widest_first = rivals[np.argsort(-evidence.worst_size[rivals])]
         one_per_test = widest_first[np.sort(np.unique(test[widest_first], return_index=True)[1])]
         too_often = one_per_test[np.cumsum(evidence.worst_odds[one_per_test]) > LUCK]
         if len(too_often):
-            lucky |= found & (processes == count) & (evidence.size < JUMP_RANGE * evidence.worst_size[too_often[0]])
-    return lucky
+            reach[processes == count] = JUMP_RANGE * evidence.worst_size[too_often[0]]
+    return reach
 
 
 def flips(evidence: Evidence, bar: Floats) -> Flags:

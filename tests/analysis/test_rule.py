@@ -187,7 +187,9 @@ def test_a_shift_that_the_suite_often_makes_by_itself_is_inconclusive():
     old, new = suite_with_flipping(3)
     assert slow(old, new).verdict == "inconclusive"
     assert "Other tests in this suite jump" in slow(old, new).reasons[0]
-    assert slow(old, {**new, "slow": entry({"gemm": 130 * US})}).verdict == "regressed"
+    detectable = slow(old, new).total.detectable
+    assert 0.10 < detectable < 0.25
+    assert slow(old, {**new, "slow": entry({"gemm": 100 * US * (1 + detectable)})}).verdict == "regressed"
 
 
 def test_tests_that_were_cleared_early_do_not_cast_that_doubt():
