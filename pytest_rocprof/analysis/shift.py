@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from ..model.trace import Floats
+from ..model.trace import Floats, Ints
 
 Flags = NDArray[np.bool_]
 
@@ -62,11 +62,11 @@ class Known(NamedTuple):
 def estimate(old: Floats, new: Floats, known: Known) -> tuple[Shift, Shift]:
     """The shift as evidence of a rise, and the shift for bounding one. The rows must be sorted.
 
-    One slow process on a side says that processes can jump, not that they all scatter so widely, so it is set aside.
-    But a baseline that was once as slow as the current run is evidence against a rise, and then it stays in.
+    A few slow processes say that processes can jump, not that they all scatter so widely, so they are set aside.
+    But a baseline that was once as slow as the current run is evidence against a rise, and then they stay in.
     """
     old_jumped, new_jumped = _jumps(old, new)
-    excused = old_jumped & (old[:, -1] < new[:, 0])
+    excused = old_jumped * (old[:, -1] < new[:, 0])
     assumed = np.hypot(ASSUMED_NOISE, known.sampling_error)
     rise = _shift(_moments(old, excused), _moments(new, new_jumped), np.hypot(assumed, known.jitter), known.least_noise)
     return rise, _shift(_moments(old, old_jumped), _moments(new, new_jumped), assumed, known.least_noise)
@@ -78,15 +78,18 @@ def spread(*sides: Floats) -> Floats:
     return np.asarray(np.sqrt(sum(side.var(axis=1) * side.shape[1] for side in sides) / max(freedom, 1)))
 
 
-def _jumps(old: Floats, new: Floats) -> tuple[Flags, Flags]:
-    """Whether each side's slowest process stands apart from the rest."""
-    none = np.zeros(len(old), bool)
-    rests = [side[:, :-1] if side.shape[1] > 2 else side for side in (old, new)]
+def _jumps(old: Floats, new: Floats) -> tuple[Ints, Ints]:
+    """How many of each side's slowest processes stand apart from the rest: up to a fifth, or one of three or four."""
+    rests = [side[:, : -max(side.shape[1] // 5, 1)] if side.shape[1] > 2 else side for side in (old, new)]
     if sum(rest.shape[1] - 1 for rest in rests) < MIN_FREEDOM:
-        return none, none
+        return np.zeros(len(old), int), np.zeros(len(old), int)
     gap = JUMP * np.maximum(spread(*rests), ASSUMED_NOISE)
-    old_jumped, new_jumped = (side[:, -1] - side[:, -2] > gap if side.shape[1] > 2 else none for side in (old, new))
-    return old_jumped, new_jumped
+
+    def beyond_a_gap(side: Floats, rest: Floats) -> Ints:
+        wide = np.diff(side[:, rest.shape[1] - 1 :], axis=1) > gap[:, None]
+        return np.asarray(np.logical_or.accumulate(wide, axis=1).sum(axis=1))
+
+    return beyond_a_gap(old, rests[0]), beyond_a_gap(new, rests[1])
 
 
 class _Moments(NamedTuple):
@@ -95,9 +98,8 @@ class _Moments(NamedTuple):
     processes: Floats
 
 
-def _moments(side: Floats, drop_slowest: Flags) -> _Moments:
-    weights = np.ones_like(side)
-    weights[:, -1] = ~drop_slowest
+def _moments(side: Floats, set_aside: Ints) -> _Moments:
+    weights = (np.arange(side.shape[1], 0, -1) > set_aside[:, None]).astype(float)
     processes = weights.sum(axis=1)
     mean = (side * weights).sum(axis=1) / processes
     return _Moments(mean, ((side - mean[:, None]) ** 2 * weights).sum(axis=1), processes)

@@ -63,6 +63,13 @@ def test_one_process_that_jumped_neither_fakes_nor_hides_a_regression(levels):
     assert judge(old, entry({"gemm": 118 * US}, levels=levels[1], seed=1)).verdict == "regressed"
 
 
+def test_a_fifth_of_many_processes_may_jump_but_no_more():
+    old, two, three = entry(GEMM, levels=(1,) * 10), (1,) * 8 + (1.6, 2), (1,) * 7 + (2,) * 3
+    assert judge(old, entry(GEMM, levels=two, seed=1)).verdict == "unchanged"
+    assert judge(old, entry({"gemm": 110 * US}, levels=two, seed=1)).verdict == "regressed"
+    assert judge(old, entry(GEMM, levels=three, seed=1)).verdict == "inconclusive"
+
+
 def test_one_process_as_fast_as_the_baseline_refutes_a_slowdown():
     many = (1,) * 10
     assert judge(entry(GEMM, levels=many), entry(GEMM, levels=(1,) + (2,) * 9, seed=1)).verdict == "inconclusive"
