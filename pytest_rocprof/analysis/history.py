@@ -95,7 +95,7 @@ def build_history(runs: Sequence[Run], threshold: float) -> History:
     test_ids = sorted({test_id for run in commits for test_id in run.tests})
     entries = {test_id: _entries(test_id, commits) for test_id in test_ids}
     trends = {test_id: list(_trends(found)) for test_id, found in entries.items() if found}
-    series = sum(map(len, trends))
+    series = sum(map(len, trends.values()))
 
     def marked(trend: Trend) -> Trend:
         points = trend.points

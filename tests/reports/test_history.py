@@ -7,6 +7,7 @@ from pytest_rocprof.analysis.history import Point, build_history, find_marks
 from pytest_rocprof.errors import MismatchError
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel
+from tests.analysis.builders import US, entry, run
 
 from . import builders as make
 
@@ -91,6 +92,13 @@ def test_runs_are_ordered_by_date_and_a_kernel_is_marked_under_a_steady_total():
         Kernel("k"): [6],
         Kernel("other"): [],
     }
+
+
+@pytest.mark.parametrize(("name", "kernels", "marked"), [("t", 1, True), ("t" * 1000, 1, True), ("t", 1000, False)])
+def test_the_bar_follows_the_number_of_series_and_not_the_names(name, kernels, marked):
+    steady = {f"k{n}": 100 * US for n in range(kernels)}
+    runs = [run({name: entry(steady, levels=(level,), rounds=5)}) for level in (1, 1.09)]
+    assert bool(build_history(runs, 0.03).tests[name][0].marks) is marked
 
 
 def test_the_shards_of_a_commit_make_one_point():
