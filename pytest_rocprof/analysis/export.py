@@ -57,11 +57,11 @@ def _series(series: Series) -> dict[str, Any]:
         "verdict": series.verdict.value,
         "statistic": series.statistic,
         "threshold": series.threshold,
-        "change": _number(series.change),
-        "interval": series.interval and [_number(end) for end in series.interval],
-        "p_value": _number(series.p_value),
-        "detectable": _number(series.detectable),
-        "noise": _number(series.noise),
+        "change": finite(series.change),
+        "interval": series.interval and [finite(end) for end in series.interval],
+        "p_value": finite(series.p_value),
+        "detectable": finite(series.detectable),
+        "noise": finite(series.noise),
         "before": series.before and _side(series.before),
         "after": series.after and _side(series.after),
         "bound": series.bound or None,
@@ -86,7 +86,7 @@ def _side(side: Side) -> dict[str, Any]:
     if side.resources:
         values["resources"] = {name: value for name, value in side.resources._asdict().items() if value is not None}
     if side.counters:
-        values["counters"] = {name: _number(mean) for name, mean in side.counters.items()}
+        values["counters"] = {name: finite(mean) for name, mean in side.counters.items()}
     return values
 
 
@@ -94,6 +94,6 @@ def _pairs(pairs: Mapping[str, tuple[str, str]]) -> dict[str, dict[str, str | No
     return {name: {"before": before or None, "after": after or None} for name, (before, after) in pairs.items()}
 
 
-def _number(value: float | None) -> float | None:
+def finite(value: float | None) -> float | None:
     """JSON has no NaN or infinity."""
     return value if value is not None and math.isfinite(value) else None

@@ -140,7 +140,7 @@ def _unconfirmed(points: Sequence[Point], threshold: float) -> tuple[Mark, ...]:
 def _entries(test_id: str, commits: Sequence[Run]) -> dict[int, Entry]:
     """By commit. A positional id that once stood for other inputs than it does now is left out there."""
     found = {n: run.tests[test_id] for n, run in enumerate(commits) if test_id in run.tests}
-    timed = {n: entry for n, entry in found.items() if entry.processes and not entry.error}
+    timed = {n: entry for n, entry in found.items() if entry.timed}
     inputs = timed[max(timed)].inputs if timed else ""
     return {n: entry for n, entry in timed.items() if not (inputs and entry.inputs) or entry.inputs == inputs}
 

@@ -83,6 +83,11 @@ class Summary:
     copies: tuple[Copies, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def calls(self) -> int:
+        """The dispatches, or as many as a statistics file counts."""
+        return sum(row.durations.calls for row in self.kernels) if self.dispatches is None else self.dispatches
+
     def to_dict(self) -> dict[str, Any]:
         kernels = [row.to_dict() for row in self.kernels]
         others = {name: [asdict(row) for row in getattr(self, name)] for name in ("groups", "gpus", "copies")}

@@ -59,7 +59,7 @@ def with_counters(traces: Sequence[Trace]) -> list[Trace]:
 def _launches_by_name(table: Dispatches) -> dict[str, Ints]:
     names: dict[str, int] = {}
     codes = np.array([names.setdefault(kernel.name, len(names)) for kernel in table.kernels], np.int64)
-    order = np.arange(len(table)) if table.start_ns is None else np.argsort(table.start_ns, kind="stable")
+    order = table.in_time_order()
     texts = list(names)
     return {texts[code]: order[positions] for code, positions in groups(codes[table.kernel[order]])}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from ..analysis.history import build_history
 from ..errors import InputError, UsageError
 from ..model.run import Run
 from ..model.units import parse_percent
+from ..readers import numeric_order
 from ..reports import history as words
 from ..reports import tables
 from ..reports.files import check_report_path, write_file
@@ -62,5 +62,5 @@ def run(args: argparse.Namespace) -> int:
 def _runs(paths: Sequence[Path]) -> Iterator[Run]:
     """Each stored run in a folder stands alone, where `load` would merge them, and 2.json comes before 10.json."""
     for path in paths:
-        stored = sorted(store.find_runs(path), key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
+        stored = sorted(store.find_runs(path), key=numeric_order)
         yield from map(store.read_run, stored) if stored else run_inputs.read_runs([path], by_range=False)

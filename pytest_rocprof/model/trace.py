@@ -43,6 +43,10 @@ class Dispatches:
     def __len__(self) -> int:
         return len(self.kernel)
 
+    def in_time_order(self) -> Ints:
+        """The rows by their start, or as they stand where there are no times."""
+        return np.arange(len(self)) if self.start_ns is None else np.argsort(self.start_ns, kind="stable")
+
 
 @dataclass(eq=False)
 class Spans:

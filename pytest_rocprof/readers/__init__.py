@@ -18,7 +18,7 @@ from .protocol import Reader
 from .ranges import call_times
 from .source import Source
 
-__all__ = ["Progress", "read_traces", "require_kernels", "require_traces"]
+__all__ = ["Progress", "numeric_order", "read_traces", "require_kernels", "require_traces"]
 
 #: Called with the bytes read so far, and the bytes of all files.
 Progress = Callable[[int, int], None]
@@ -58,6 +58,11 @@ def require_kernels(traces: Sequence[Trace], path: object) -> None:
         )
 
 
+def numeric_order(file: Path) -> str:
+    """A sort key by which `pmc_2` comes before `pmc_10`."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(file))
+
+
 def _plain_file(path: Path) -> Path:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file. Traces are read more than once, so save it to a file first.")
@@ -65,7 +70,7 @@ def _plain_file(path: Path) -> Path:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """In the order of their numbers, so that `pmc_2` comes before `pmc_10`. Hidden folders hold spool files."""
+    """Hidden folders hold spool files."""
 
     def fail(error: OSError) -> None:
         raise error
@@ -74,7 +79,7 @@ def _files_under(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(filter(Path.is_file, files), key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
+    return sorted(filter(Path.is_file, files), key=numeric_order)
 
 
 def _reporter(files: Sequence[Path], progress: Progress) -> Callable[[Path, float], None]:

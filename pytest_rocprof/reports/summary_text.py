@@ -33,8 +33,7 @@ def render(summary: Summary, *, top: int | None, name_width: int | None) -> str:
 
 
 def _heading(summary: Summary) -> str:
-    calls = sum(row.durations.calls for row in summary.kernels) if summary.dispatches is None else summary.dispatches
-    text = f"{plural(calls, 'dispatch')} of {plural(len(summary.kernels), 'kernel')}"
+    text = f"{plural(summary.calls, 'dispatch')} of {plural(len(summary.kernels), 'kernel')}"
     if summary.processes > 1:
         text += f" in {plural(summary.processes, 'process')}"
     return text + (

@@ -65,7 +65,7 @@ def _padded(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _rows(trace: Trace, columns: Sequence[tuple[Any, bool]], counters: Sequence[str]) -> Iterator[Sequence[Any]]:
     table = trace.dispatches
-    order = np.arange(len(table)) if table.start_ns is None else np.argsort(table.start_ns, kind="stable")
+    order = table.in_time_order()
     for first in range(0, len(order), _CHUNK):
         rows = order[first : first + _CHUNK]
         cells = [values[table.kernel[rows] if by_kernel else rows].tolist() for values, by_kernel in columns]

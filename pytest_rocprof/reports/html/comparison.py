@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...analysis.comparison import Comparison, Result, Series, Side, Verdict
+from ...analysis.export import finite
 from ...analysis.wording import percent
 from ...model.run import Run
 from ...model.units import plural
@@ -110,4 +111,4 @@ def _level(side: Side | None, series: Series) -> Cell:
 
 
 def _key(change: float | None) -> float | None:
-    return None if (value := page.finite(change)) is None else round(value, 4)
+    return None if (value := finite(change)) is None else round(value, 4)

@@ -6,7 +6,6 @@ import base64
 import gzip
 import hashlib
 import json
-import math
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -74,11 +73,6 @@ def share(fraction: float) -> Cell:
 
 def bar(fraction: float) -> Graphic:
     return Graphic("bar", {"share": round(100 * fraction, 1)})
-
-
-def finite(value: float | None) -> float | None:
-    """JSON has no NaN or infinity."""
-    return value if value is not None and math.isfinite(value) else None
 
 
 def render(template: str, *, scripts: Sequence[str], panels: Sequence[Any], **values: Any) -> str:

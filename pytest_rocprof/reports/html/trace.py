@@ -45,9 +45,8 @@ def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
 
 
 def _tiles(summary: Summary) -> list[tuple[str, str]]:
-    calls = sum(row.durations.calls for row in summary.kernels) if summary.dispatches is None else summary.dispatches
     tiles = [("Kernel time", "not recorded" if summary.total_ns is None else format_ns(summary.total_ns))]
-    tiles += [("Dispatches", f"{calls:,}"), ("Kernels", f"{len(summary.kernels):,}")]
+    tiles += [("Dispatches", f"{summary.calls:,}"), ("Kernels", f"{len(summary.kernels):,}")]
     if span_ns := sum(gpu.span_ns for gpu in summary.gpus):
         tiles.append(("GPU busy", f"{sum(gpu.busy_ns for gpu in summary.gpus) / span_ns:.1%}"))
     if summary.groups:
