@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from tabulate import tabulate
 
-from pytest_rocprof.analysis.comparison import Settings, Verdict
+from pytest_rocprof.analysis.comparison.values import Settings, Verdict
 from pytest_rocprof.analysis.replay import replay
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Entry, Process, Run

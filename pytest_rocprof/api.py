@@ -12,7 +12,7 @@ from .model.run import Run
 from .model.units import parse_duration_ns, parse_percent
 
 if TYPE_CHECKING:
-    from .analysis.comparison import Comparison
+    from .analysis.comparison.values import Comparison
 
 __all__ = ["compare", "load", "merge", "save"]
 
@@ -38,8 +38,8 @@ def compare(
     baseline: Run, current: Run, *, threshold: str | None = None, floor: str | None = None, strict: bool = False
 ) -> Comparison:
     """Judge `current` against `baseline`. `threshold` reads like `"3%"`, and `floor` like `"1us"`."""
-    from .analysis.compare import compare_runs
-    from .analysis.comparison import Settings
+    from .analysis.comparison.runs import compare_runs
+    from .analysis.comparison.values import Settings
 
     settings = Settings(
         threshold=Settings.threshold if threshold is None else parse_percent(threshold, "threshold"),

@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from .errors import UsageError
-
-#: Names the job's file in a measuring process, and in everything that it starts.
-JOB_VARIABLE = "PYTEST_ROCPROF_JOB"
+from .measuring.ipc import JOB_VARIABLE
 
 #: What times a region, by process id: a forked rank inherits this table, but must record for itself.
 timers: dict[int, Callable[[str], AbstractContextManager[object]]] = {}

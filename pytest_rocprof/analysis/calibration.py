@@ -15,10 +15,10 @@ from ..errors import UsageError
 from ..model.device import Device
 from ..model.run import Entry, Run
 from ..model.units import plural
-from .compare import compare_runs
-from .comparison import Settings, Verdict
+from .comparison.runs import compare_runs
+from .comparison.values import Settings, Verdict
 from .replay import replay
-from .statistics import centre
+from .verdict.statistics import centre
 
 #: Rises when a field of `Calibration.to_dict` is removed or changes its meaning.
 FORMAT_VERSION = 1

@@ -21,8 +21,8 @@ from ..model.kernel import Kernel
 from ..model.merge import merge
 from ..model.run import Entry, Run
 from ..model.trace import Floats
-from .looks import CONFIRMING_PROCESSES
-from .pairing import DEFAULT_FLOOR_NS
+from .comparison.pairing import DEFAULT_FLOOR_NS
+from .verdict.looks import CONFIRMING_PROCESSES
 
 #: The accepted chance that noise alone cuts any series of a whole history. A cut must also exceed the threshold.
 _FALSE_CUTS = 0.05

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..model.run import Run
-from .compare import compare_runs
-from .comparison import Comparison, Settings, Verdict
-from .looks import looks
+from .comparison.runs import compare_runs
+from .comparison.values import Comparison, Settings, Verdict
+from .verdict.looks import looks
 
 
 def replay(baseline: Run, current: Run, settings: Settings, processes: int) -> Iterator[Comparison]:

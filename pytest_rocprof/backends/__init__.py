@@ -14,11 +14,11 @@ AUTO = "auto"
 
 @hookimpl
 def rocprof_backends() -> Sequence[Backend]:
-    from .cupti import CuptiBackend
+    from .cupti.backend import CuptiBackend
     from .host import HostBackend
-    from .opencl import OpenclBackend
-    from .rocprofv3 import Rocprofv3Backend
-    from .torch import TorchBackend
+    from .opencl.backend import OpenclBackend
+    from .rocprofv3.backend import Rocprofv3Backend
+    from .torch.backend import TorchBackend
 
     return [Rocprofv3Backend(), CuptiBackend(), TorchBackend(), OpenclBackend(), HostBackend()]
 

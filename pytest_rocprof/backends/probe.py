@@ -12,9 +12,9 @@ from pathlib import Path
 from ..errors import MeasureError, RocprofError
 from ..model.trace import Window
 from . import choose_backend
-from .hip import Hip
 from .protocol import Request
-from .rocprofv3_tool import locate
+from .rocprofv3.hip import Hip
+from .rocprofv3.tool import locate
 
 RESULT_FILE = "probe.pickle"
 ROUNDS = 5

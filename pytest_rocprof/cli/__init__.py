@@ -28,6 +28,7 @@ _COMMANDS = {
     "history": "plot saved runs over commits, and mark where a level shifted",
     "doctor": "check devices, backends and counters",
 }
+_ON_ONE_TRACE = ("summary", "query", "convert")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,7 +68,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         description = purpose[0].upper() + purpose[1:] + "."
         command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
         if name == chosen:
-            module = import_module(f".{name}", __name__)
+            module = import_module(f".traces.{name}" if name in _ON_ONE_TRACE else f".{name}", __name__)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

@@ -7,12 +7,14 @@ import os
 import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
+from ..analysis.comparison.runs import unchanged_tests
 from ..errors import InputError, UsageError
-from ..measuring.updating import MODES, record
 from ..reports.text import log_safe
 from ..store import DEFAULT_FOLDER, Baselines
+from ..store.updating import MODES, record
 from . import EXIT_OK, run_inputs, verdicts
 
 _PYTEST_FILES = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -51,7 +53,11 @@ def run(args: argparse.Namespace) -> int:
     unsound = [test_id for test_id, entry in saved.tests.items() if not entry.timed]
     if len(unsound) == len(saved.tests):
         raise InputError("none of these tests was measured, so there is nothing to accept. Run the job again.")
-    print(log_safe(str(record(baselines, saved, settings, mode=args.mode, prune=args.prune))))
+    print(
+        log_safe(
+            str(record(baselines, saved, partial(unchanged_tests, settings=settings), mode=args.mode, prune=args.prune))
+        )
+    )
     for test_id in unsound:
         print(log_safe(f"Left out, as it was not measured: {test_id}"))
     return EXIT_OK

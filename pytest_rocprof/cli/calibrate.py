@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import store
 from ..analysis.calibration import calibrate
 from ..errors import MeasureError
-from ..measuring.process import interruptible
+from ..measuring.launch.process import interruptible
 from ..measuring.sequential import DEFAULT_PROCESSES
 from ..model.run import Run
 from ..model.units import parse_count

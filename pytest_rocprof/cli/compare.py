@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.compare import compare_runs
+from ..analysis.comparison.runs import compare_runs
 from ..errors import UsageError
 from ..model.identity import same_kind
 from ..model.merge import merge

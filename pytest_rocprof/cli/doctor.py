@@ -19,15 +19,15 @@ from time import monotonic
 
 from .. import __version__
 from ..backends import AUTO, all_backends, choose_backend, probe, remedies
-from ..backends.counter_catalog import PRESETS
 from ..backends.protocol import Backend, Request
-from ..backends.rocprofv3 import Rocprofv3Backend
-from ..backends.rocprofv3_tool import EXECUTABLE_VARIABLE, wheel_clash
-from ..backends.torch import TorchBackend
+from ..backends.rocprofv3.backend import Rocprofv3Backend
+from ..backends.rocprofv3.counter_catalog import PRESETS
+from ..backends.rocprofv3.tool import EXECUTABLE_VARIABLE, wheel_clash
+from ..backends.torch.backend import TorchBackend
 from ..devices import amd, lock_gpus, numbered_gpus, nvidia, visible_gpus
 from ..devices.gpu import SYSFS_VARIABLE, Gpu
 from ..errors import MeasureError, RocprofError
-from ..measuring.process import interruptible, run_watched
+from ..measuring.launch.process import interruptible, run_watched
 from ..model.rounds import Part, StartIndex, counter_means, devices_used, kernel_names
 from ..model.units import format_bytes, parse_duration_ns, plural
 from ..reports.text import printable

@@ -9,17 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import store
-from ..analysis.comparison import Settings
+from ..analysis.comparison.values import Settings
 from ..analysis.history import build_history
 from ..errors import InputError, UsageError
 from ..model.run import Run
 from ..model.units import parse_percent
 from ..readers import numeric_order
 from ..reports import history as words
-from ..reports import tables
 from ..reports.files import check_report_path, write_file
 from ..reports.html import history as page
 from ..reports.text import log_safe
+from ..reports.traces import tables
 from . import EXIT_OK, run_inputs
 
 _DEFAULT_OUTPUT = Path("rocprof-history.html")

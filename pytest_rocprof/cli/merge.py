@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 from .. import store
-from ..analysis.coverage import absent_shards
+from ..analysis.comparison.coverage import absent_shards
 from ..errors import InputError
 from ..model.units import plural
-from ..reports import tables
 from ..reports.text import log_safe
+from ..reports.traces import tables
 from . import EXIT_OK, run_inputs
 
 

@@ -13,7 +13,8 @@ from ..readers import require_kernels
 from ..readers.runs import imported_run
 from ..reports.files import check_report_path, write_file, write_report
 from ..reports.text import log_safe
-from . import EXIT_OK, run_inputs, trace_options
+from . import EXIT_OK, run_inputs
+from .traces import options as trace_options
 
 _DEFAULT_OUTPUT = Path("rocprof-report.html")
 
@@ -64,7 +65,7 @@ def _report_traces(paths: Sequence[Path], outputs: Sequence[Path], by_range: boo
 
 
 def _trace_page(traces: Sequence[Trace], name: str) -> str:
-    from ..analysis.summary import summarise
+    from ..analysis.summary.overview import summarise
     from ..reports.html import trace
 
     return trace.render(summarise(traces), traces, name)

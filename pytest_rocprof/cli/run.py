@@ -7,28 +7,29 @@ import os
 import shlex
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ..analysis.compare import check_budgets, compare_runs
-from ..analysis.comparison import Comparison
+from ..analysis.comparison.runs import check_budgets, compare_runs, unchanged_tests
+from ..analysis.comparison.values import Comparison
 from ..backends import AUTO, choose_backend
 from ..errors import UsageError
-from ..measuring.bench import DEFAULT_TIMEOUT_S, Bench, with_executable
-from ..measuring.counter_passes import parse_counters
 from ..measuring.git import stamped
-from ..measuring.job import Job
-from ..measuring.process import interruptible
-from ..measuring.program import Program
-from ..measuring.progress import Progress
+from ..measuring.ipc.job import Job
+from ..measuring.ipc.spec import Spec
+from ..measuring.launch.bench import DEFAULT_TIMEOUT_S, Bench, with_executable
+from ..measuring.launch.counter_passes import parse_counters
+from ..measuring.launch.process import interruptible
+from ..measuring.launch.program import Program
+from ..measuring.launch.progress import Progress
 from ..measuring.sequential import DEFAULT_PROCESSES, measure
-from ..measuring.spec import Spec
-from ..measuring.updating import FIRST_BASELINE, MODES, record, records_first_baseline
 from ..model.criteria import Criteria, parse_counter_limit
 from ..model.rounds import KernelFilter
 from ..model.run import Run
 from ..model.units import parse_count, parse_time_limit_ns
 from ..reports.terminal import run_table
 from ..store import Baselines, check_run_path, write_run
+from ..store.updating import FIRST_BASELINE, MODES, record, records_first_baseline
 from . import verdicts
 
 
@@ -73,7 +74,13 @@ def run(args: argparse.Namespace) -> int:
     if args.save:
         write_run(measured, args.save)
     if baselines and not gates:
-        update = record(baselines, measured, settings, mode=args.update_mode or MODES[0], prune=args.prune)
+        update = record(
+            baselines,
+            measured,
+            partial(unchanged_tests, settings=settings),
+            mode=args.update_mode or MODES[0],
+            prune=args.prune,
+        )
         say(f"{FIRST_BASELINE} {update}" if first else str(update))
     if gates:
         comparison = verdicts.with_commands(

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import store
 from ..model.merge import merge
 from ..model.run import Run
-from .progress import progress_bar
+from .traces.progress import progress_bar
 
 
 def add_by_range(parser: argparse.ArgumentParser) -> None:

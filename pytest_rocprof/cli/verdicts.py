@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..analysis.comparison import Comparison, Settings, Verdict
-from ..measuring.ci import annotations_here
+from ..analysis.comparison.values import Comparison, Settings, Verdict
 from ..model.run import Run
 from ..model.units import parse_duration_ns, parse_percent
-from ..reports import tables
+from ..reports.annotations import annotations_here
 from ..reports.files import check_report_path, write_report
 from ..reports.terminal import comparison_summary
 from ..reports.text import log_safe
+from ..reports.traces import tables
 from . import EXIT_ERROR, EXIT_OK, EXIT_REGRESSION
 
 _PERCENTILES = [f"{side}_{name}_ns" for side in ("before", "after") for name in ("p50", "p95", "p99")]

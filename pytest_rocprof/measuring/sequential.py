@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Protocol
 
-from ..analysis.comparison import Comparison, Result, Verdict
-from ..analysis.looks import looks
+from ..analysis.comparison.values import Comparison, Result, Verdict
+from ..analysis.verdict.looks import looks
 from ..model.run import Run
-from .tally import Outcome, Tally
+from .collect.tally import Outcome, Tally
 
 DEFAULT_PROCESSES = 5
 

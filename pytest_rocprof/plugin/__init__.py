@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 from . import options
+from .options import CHILD, MARKER
 
 if TYPE_CHECKING:
     from .fixture import GpuProfile
-
-MARKER = "gpu_profile"
-#: The name under which a measuring process registers its own plugin.
-CHILD = "rocprof-child"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", f"{MARKER}(threshold, rounds, warmup, kernels, counters, ...): measure and gate this test's kernels"
     )
     if options.given(config) and not config.pluginmanager.has_plugin(CHILD):
-        from .session import activate
+        from .session.controller import activate
 
         activate(config)
 

@@ -12,7 +12,7 @@ import pytest
 
 from ..errors import UsageError
 from ..regions import check_name
-from . import CHILD, MARKER
+from .options import CHILD, MARKER
 
 if TYPE_CHECKING:
     from ..measuring.inside.recorder import Recorder

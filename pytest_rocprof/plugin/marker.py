@@ -11,12 +11,12 @@ from typing import Any
 import pytest
 
 from ..errors import UsageError
-from ..measuring.spec import Spec
+from ..measuring.ipc.spec import Spec
 from ..model.criteria import WORK, Criteria, parse_counter_limit
 from ..model.rounds import KernelFilter
 from ..model.units import parse_bytes, parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
-from . import MARKER
 from .ids import inputs_digest
+from .options import MARKER
 
 _Parse = Callable[[Any, str], Any]
 

@@ -1,10 +1,14 @@
-"""The command-line options and their ini keys."""
+"""The names that the plugin declares: its marker, its command-line options and their ini keys."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import pytest
+
+MARKER = "gpu_profile"
+#: The name under which a measuring process registers its own plugin.
+CHILD = "rocprof-child"
 
 # The name after `--rocprof-`, its value's name (None for a flag), whether it is also an ini key, and its help.
 _OPTIONS = (

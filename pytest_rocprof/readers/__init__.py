@@ -11,12 +11,12 @@ from ..errors import InputError
 from ..hookspecs import hooks
 from ..model.names import canonical
 from ..model.trace import Trace
-from .checks import flag
-from .cut_lines import check_against_statistics
 from .duplicates import without_duplicates
+from .formats.rocprofv3.cut_lines import check_against_statistics
+from .io.source import Source
 from .protocol import Reader
 from .ranges import call_times
-from .source import Source
+from .validation import flag
 
 __all__ = ["Progress", "numeric_order", "read_traces", "require_kernels", "require_traces"]
 
@@ -101,7 +101,7 @@ def _reporter(files: Sequence[Path], progress: Progress) -> Callable[[Path, floa
 
 
 def _read(source: Source) -> list[Trace]:
-    readers: list[Reader] = [r for found in hooks(f"{__name__}.builtin").rocprof_readers() for r in found]
+    readers: list[Reader] = [r for found in hooks(f"{__name__}.formats.builtin").rocprof_readers() for r in found]
     reader = next((reader for reader in readers if reader.accepts(source)), None)
     if reader is None:
         if not (source.named or source.looks_like_trace):

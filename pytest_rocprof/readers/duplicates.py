@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..model.jobs import devices_of, lifetime
+from ..model.lifetimes import devices_of, lifetime
 from ..model.trace import Trace, Window
 
 

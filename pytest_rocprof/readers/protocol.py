@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from ..model.trace import Trace
-from .source import Source
+from .io.source import Source
 
 __all__ = ["Reader", "Source"]
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..model.trace import Ints, Spans, Trace
-from .table import look_up
+from .io.table import look_up
 
 
 def call_times(calls: Spans, correlation: Ints | None, start_ns: Ints) -> Ints | None:

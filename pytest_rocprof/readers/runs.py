@@ -13,8 +13,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..model.device import Device
-from ..model.jobs import job_numbers
 from ..model.kernel import Kernel
+from ..model.lifetimes import job_numbers
 from ..model.merge import merge
 from ..model.rounds import (
     KEEP_ALL,
@@ -31,8 +31,8 @@ from ..model.run import WHOLE_TRACE, Counter, Entry, Process, Run
 from ..model.trace import Ints, Trace
 from ..model.units import plural
 from . import Progress, read_traces, require_kernels
-from .checks import DEAD_COUNTERS, dead_counters, impossible_times
 from .ranges import copy_times, launch_times, outermost, owners
+from .validation import DEAD_COUNTERS, dead_counters, impossible_times
 
 #: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
 _MOST_IMPOSSIBLE = 0.01

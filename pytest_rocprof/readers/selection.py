@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.jobs import lifetime, origin_ns
+from ..model.lifetimes import lifetime, origin_ns
 from ..model.trace import Dispatches, Ints, Spans, Trace, Window
 from .ranges import copy_times, launch_times, outermost, owners
 

@@ -1,8 +1,10 @@
 """GitHub workflow commands that put each finding on its test's line."""
 
+import os
 import posixpath
+from pathlib import Path
 
-from ..analysis.comparison import Comparison, Result, Verdict
+from ..analysis.comparison.values import Comparison, Result, Verdict
 from . import wording
 from .terminal import failure_message
 from .text import clip, log_safe, printable
@@ -10,6 +12,16 @@ from .text import clip, log_safe, printable
 #: GitHub shows this many of each kind per step, and drops the rest without a word.
 _PER_KIND = 10
 _MESSAGE_LENGTH, _TITLE_LENGTH = 4000, 250
+
+
+def annotations_here(comparison: Comparison, *, root: Path, warn_only: bool) -> list[str]:
+    """GitHub's workflow commands, if this is GitHub. `root` is what the tests' locations start from."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return []
+    prefix = os.path.relpath(root.resolve(), Path(os.environ.get("GITHUB_WORKSPACE", root)).resolve())
+    return annotations(
+        comparison, prefix="" if prefix.startswith("..") or prefix == "." else prefix, warn_only=warn_only
+    )
 
 
 def annotations(comparison: Comparison, *, prefix: str, warn_only: bool) -> list[str]:

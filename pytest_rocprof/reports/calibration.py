@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from ..analysis.calibration import Calibration, Noise
-from ..analysis.wording import percent
+from ..analysis.comparison.wording import percent
 from ..model.units import format_ns, plural
 from .text import clip, log_safe, printable
 from .wording import source

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..errors import InputError, UsageError
 
 if TYPE_CHECKING:
-    from ..analysis.comparison import Comparison
+    from ..analysis.comparison.values import Comparison
     from ..model.run import Run
 
 _SUFFIXES = (".html", ".md", ".json", ".pdf", ".xml", ".txt", ".prom")

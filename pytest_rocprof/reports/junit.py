@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from xml.etree import ElementTree
 
-from ..analysis.comparison import Comparison, Result, Verdict
+from ..analysis.comparison.values import Comparison, Result, Verdict
 from ..model.run import HOST
 from . import wording
 from .terminal import failure_message

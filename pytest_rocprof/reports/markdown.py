@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..analysis.comparison import Comparison, Result, Verdict
-from ..analysis.wording import percent
+from ..analysis.comparison.values import Comparison, Result, Verdict
+from ..analysis.comparison.wording import percent
 from ..model.units import plural
 from . import wording
 from .terminal import failure_message

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..analysis.comparison import Comparison, Side
+from ..analysis.comparison.values import Comparison, Side
 from ..model.run import HOST
 from . import wording
 from .text import printable

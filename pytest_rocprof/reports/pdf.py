@@ -13,7 +13,7 @@ from reportlab.lib.pagesizes import A4, landscape
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, LongTable, Paragraph, Preformatted, SimpleDocTemplate
 
-from ..analysis.comparison import Comparison, Result, Series, Verdict
+from ..analysis.comparison.values import Comparison, Result, Series, Verdict
 from ..model.units import plural
 from . import wording
 from .axis import ChangeAxis

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..analysis.compare import check_budgets
-from ..analysis.comparison import Comparison, Series, Settings
+from ..analysis.comparison.runs import check_budgets
+from ..analysis.comparison.values import Comparison, Series, Settings
 from ..model.run import Run
 
 

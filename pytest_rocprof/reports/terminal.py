@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from ..analysis.comparison import Comparison, Result, Series, Verdict
-from ..analysis.wording import number, percent
+from ..analysis.comparison.values import Comparison, Result, Series, Verdict
+from ..analysis.comparison.wording import number, percent
 from ..model.run import Run
 from ..model.units import plural
 from . import wording

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..analysis.comparison import Comparison, Result, Series, Side, Verdict
-from ..analysis.wording import number, percent
+from ..analysis.comparison.values import Comparison, Result, Series, Side, Verdict
+from ..analysis.comparison.wording import number, percent
 from ..model.device import Device
 from ..model.kernel import Kernel
 from ..model.names import shorten

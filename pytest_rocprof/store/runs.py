@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, UsageError
-from ..model.collector import collector_paused
+from ..model.gc_pause import collector_paused
 from ..model.run import Run
 from . import schema
 from .decoding import decode

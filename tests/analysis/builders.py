@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_rocprof.analysis.compare import compare_runs
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.criteria import Criteria
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Entry, Process, Run

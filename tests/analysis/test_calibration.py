@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_rocprof.analysis.calibration import calibrate
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.errors import UsageError
 from pytest_rocprof.model.run import Entry
 from pytest_rocprof.reports.calibration import render

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 import pytest_rocprof as rp
-from pytest_rocprof.analysis.compare import compare_runs
-from pytest_rocprof.analysis.comparison import Settings
-from pytest_rocprof.analysis.looks import looks
-from pytest_rocprof.analysis.matching import match_entries
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.analysis.replay import replay
+from pytest_rocprof.analysis.verdict.looks import looks
 from pytest_rocprof.errors import MismatchError
+from pytest_rocprof.model.matching import match_entries
 from pytest_rocprof.model.run import Entry
 
 from .builders import US, entry, run

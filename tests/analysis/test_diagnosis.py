@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rocprof.analysis.bounds import classify
+from pytest_rocprof.analysis.bottleneck import classify
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry
 

@@ -1,7 +1,7 @@
 """Kernels that appear, vanish, change shape or are launched more often, and copies."""
 
-from pytest_rocprof.analysis.compare import compare_runs
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Run
 

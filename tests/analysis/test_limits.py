@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rocprof.analysis.compare import check_budgets
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.runs import check_budgets
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.criteria import CounterLimit
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Counter, Entry

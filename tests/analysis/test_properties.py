@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from pytest_rocprof.analysis.compare import check_budgets, compare_runs
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.runs import check_budgets, compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry, Process
 from pytest_rocprof.model.samples import Samples

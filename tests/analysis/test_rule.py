@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pytest_rocprof.analysis.compare import compare_runs
-from pytest_rocprof.analysis.comparison import Settings
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Entry, Process
 from pytest_rocprof.model.samples import Samples

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pytest_rocprof.analysis import shift, statistics, suite
+from pytest_rocprof.analysis.verdict import shift, statistics, suite
 from pytest_rocprof.model.samples import Samples
 
 

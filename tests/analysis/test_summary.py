@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pytest_rocprof.analysis.summary import summarise
-from pytest_rocprof.analysis.summary_groups import group_of
-from pytest_rocprof.analysis.summary_passes import with_counters
+from pytest_rocprof.analysis.summary.groups import group_of
+from pytest_rocprof.analysis.summary.overview import summarise
+from pytest_rocprof.analysis.summary.passes import with_counters
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.trace import Dispatches, Total, Trace, Window
 

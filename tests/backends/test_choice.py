@@ -7,7 +7,7 @@ import pytest
 from pytest_rocprof import backends
 from pytest_rocprof.backends import choose_backend
 from pytest_rocprof.backends.host import HostBackend
-from pytest_rocprof.backends.torch import TorchBackend
+from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.errors import MeasureError, UsageError
 from pytest_rocprof.model.device import Device
 from tests.standin import install

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from pytest_rocprof.backends.counter_catalog import PRESETS
-from pytest_rocprof.backends.counters import plan_counters, read_pmc_file, screen_counters
+from pytest_rocprof.backends.rocprofv3.counter_catalog import PRESETS
+from pytest_rocprof.backends.rocprofv3.counters import plan_counters, read_pmc_file, screen_counters
 from pytest_rocprof.devices import visible_gpus
 from pytest_rocprof.errors import InputError, UsageError
 from pytest_rocprof.model.device import Device

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from pytest_rocprof.backends.cupti import find_cupti
+from pytest_rocprof.backends.cupti.backend import find_cupti
 from pytest_rocprof.devices.nvidia import uuid_card
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources

@@ -4,7 +4,7 @@ import platform
 import pytest
 
 from pytest_rocprof.backends import remedies
-from pytest_rocprof.backends.torch import TorchBackend
+from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.cli import main
 from pytest_rocprof.devices import visible_gpus
 from tests.standin import install
@@ -14,7 +14,7 @@ from tests.standin.sysfs import write_files
 @pytest.fixture
 def doctor(capsys, monkeypatch):
     monkeypatch.setattr(TorchBackend, "unavailable", lambda *args, **kwargs: "PyTorch is not installed.")
-    monkeypatch.setattr("pytest_rocprof.backends.opencl._has_gpu", lambda environment: False)
+    monkeypatch.setattr("pytest_rocprof.backends.opencl.backend._has_gpu", lambda environment: False)
 
     def run(*arguments):
         status = main(["doctor", *arguments])

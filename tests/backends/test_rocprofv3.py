@@ -6,8 +6,8 @@ import pytest
 
 from pytest_rocprof.backends import choose_backend
 from pytest_rocprof.backends.protocol import Request
-from pytest_rocprof.backends.rocprofv3 import Rocprofv3Backend
-from pytest_rocprof.backends.rocprofv3_tool import locate
+from pytest_rocprof.backends.rocprofv3.backend import Rocprofv3Backend
+from pytest_rocprof.backends.rocprofv3.tool import locate
 from pytest_rocprof.devices import visible_gpus
 from pytest_rocprof.errors import InputError, MeasureError
 from pytest_rocprof.model.device import Device

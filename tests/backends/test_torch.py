@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from pytest_rocprof.backends.protocol import Request
-from pytest_rocprof.backends.torch_capture import TorchCapture
-from pytest_rocprof.backends.torch_events import count_lost
+from pytest_rocprof.backends.torch.capture import TorchCapture
+from pytest_rocprof.backends.torch.events import count_lost
 from pytest_rocprof.devices import cpu_device
 from pytest_rocprof.errors import MeasureError
 from pytest_rocprof.model.device import Device

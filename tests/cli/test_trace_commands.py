@@ -10,7 +10,7 @@ import pytest
 
 import pytest_rocprof as rp
 from pytest_rocprof import cli
-from pytest_rocprof.cli import progress
+from pytest_rocprof.cli.traces import progress
 from pytest_rocprof.readers import read_traces
 from tests.readers import formats
 from tests.readers.formats import DURATIONS, GEMM, LAUNCHES, STEPS, T0
@@ -254,7 +254,7 @@ def test_convert_leaves_no_part_of_a_file_on_a_full_disk(gate, tmp_path, monkeyp
         stream.write("Kernel_Name\n")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("pytest_rocprof.cli.convert.write_trace_csv", fill)
+    monkeypatch.setattr("pytest_rocprof.cli.traces.convert.write_trace_csv", fill)
     output = tmp_path / "out.csv"
     assert f"cannot write {output}: No space" in gate("convert", formats.kernel_csv(tmp_path), "-o", output, status=2)
     assert not output.exists()

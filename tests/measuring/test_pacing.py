@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_rocprof.measuring.pacing import Pace, region_warmups, schedule
+from pytest_rocprof.measuring.inside.pacing import Pace, region_warmups, schedule
 
 
 def play(pace, round_ns, first_ns=None):

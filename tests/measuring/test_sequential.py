@@ -1,11 +1,11 @@
 from functools import partial
 
-from pytest_rocprof.analysis.compare import compare_runs
-from pytest_rocprof.analysis.comparison import Settings
-from pytest_rocprof.measuring.entries import Sample
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
+from pytest_rocprof.measuring.collect.entries import Sample
+from pytest_rocprof.measuring.collect.tally import Outcome, Tally
+from pytest_rocprof.measuring.ipc.spec import Spec
 from pytest_rocprof.measuring.sequential import measure
-from pytest_rocprof.measuring.spec import Spec
-from pytest_rocprof.measuring.tally import Outcome, Tally
 from pytest_rocprof.model.device import Device
 from tests.store.runs import MI300X, entry, run
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from pytest_rocprof.readers import read_traces
-from pytest_rocprof.reports.chrome_trace import write_chrome_trace
+from pytest_rocprof.reports.traces.chrome_trace import write_chrome_trace
 
 T0 = 1_234_567_000_000_003
 PID = 4242

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pytest_rocprof as rp
-from pytest_rocprof.analysis.summary import summarise
+from pytest_rocprof.analysis.summary.overview import summarise
 from pytest_rocprof.model.names import shorten
 from pytest_rocprof.readers import read_traces
 

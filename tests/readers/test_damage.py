@@ -11,7 +11,8 @@ import pytest
 
 from pytest_rocprof import cli
 from pytest_rocprof.errors import InputError
-from pytest_rocprof.readers import csv_table, database, read_traces, source
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.readers.io import csv_table, database, source
 from pytest_rocprof.readers.runs import read_run
 from tests.readers import formats
 from tests.readers.formats import LAUNCHES, T0

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from pytest_rocprof.analysis.summary import summarise
+from pytest_rocprof.analysis.summary.overview import summarise
 from pytest_rocprof.errors import InputError
 from pytest_rocprof.model.device import Device, card_id
 from pytest_rocprof.model.kernel import Kernel, Resources

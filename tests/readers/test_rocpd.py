@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from pytest_rocprof.errors import InputError
-from pytest_rocprof.readers import read_traces, rocpd
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.readers.formats.rocprofv3 import rocpd
 from tests.readers import formats
 from tests.readers.formats import GEMM, LAUNCHES
 

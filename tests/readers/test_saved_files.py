@@ -7,7 +7,8 @@ import re
 import pytest
 
 from pytest_rocprof.errors import InputError
-from pytest_rocprof.readers import csv_arrow, csv_table, read_traces
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.readers.io import csv_arrow, csv_table
 from tests.readers import formats
 from tests.readers.formats import DURATIONS, LAUNCHES, durations
 

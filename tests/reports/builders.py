@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_rocprof.analysis.comparison import Comparison, Result, Series, Settings, Side, Verdict
+from pytest_rocprof.analysis.comparison.values import Comparison, Result, Series, Settings, Side, Verdict
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Entry, Process, Run

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.analysis.history import build_history
 from pytest_rocprof.cli import main
 from pytest_rocprof.reports.files import write_report

@@ -7,7 +7,7 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof import cli, store
 from pytest_rocprof.readers import read_traces
-from pytest_rocprof.reports.chrome_trace import write_chrome_trace
+from pytest_rocprof.reports.traces.chrome_trace import write_chrome_trace
 from tests.readers import formats
 from tests.readers.formats import DURATIONS, GEMM, T0, Launch
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.reports import junit, openmetrics
 from pytest_rocprof.reports.annotations import annotations
 

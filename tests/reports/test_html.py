@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.trace import Dispatches, Trace
 from pytest_rocprof.reports.axis import ChangeAxis

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.reports import markdown
 from pytest_rocprof.reports.profile import profile
 

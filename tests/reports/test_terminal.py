@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rocprof.analysis.comparison import Verdict
+from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.model.criteria import Criteria
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Counter, Entry

@@ -13,9 +13,9 @@ from pathlib import Path
 from ...backends import choose_backend
 from ...errors import RocprofError
 from ...model.trace import Window
-from ..job import Job
-from ..journal import GUESTS, Journal, boot_ns
-from ..trace_files import save_trace
+from ..ipc.job import Job
+from ..ipc.journal import GUESTS, Journal, boot_ns
+from ..ipc.trace_files import save_trace
 from .timing import timed
 
 #: Passes a test's choice on to the ranks that it starts.

@@ -14,12 +14,12 @@ from ...backends.protocol import Capture
 from ...devices import peak_memory_bytes, reset_peak_memory
 from ...errors import RocprofError, UsageError
 from ...model.trace import Window
-from ..job import Job
-from ..journal import GUESTS, boot_ns
-from ..pacing import COUNTER_PACE, Pace, schedule
-from ..spec import Spec
-from ..trace_files import save_trace
+from ..ipc.job import Job
+from ..ipc.journal import GUESTS, boot_ns
+from ..ipc.spec import Spec
+from ..ipc.trace_files import save_trace
 from .guest import COLD_CACHE_VARIABLE
+from .pacing import COUNTER_PACE, Pace, schedule
 from .telemetry import Telemetry, Watched
 from .timing import timed
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...analysis.comparison import Comparison, Result, Series, Side, Verdict
-from ...analysis.export import finite
-from ...analysis.wording import percent
+from ...analysis.comparison.values import Comparison, Result, Series, Side, Verdict, finite
+from ...analysis.comparison.wording import percent
 from ...model.run import Run
 from ...model.units import plural
 from .. import wording

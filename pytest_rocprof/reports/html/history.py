@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ...analysis.comparison.wording import percent
 from ...analysis.history import History, Mark, Trend
-from ...analysis.wording import percent
 from ...model.units import format_change
 from .. import history as words
 from .. import wording

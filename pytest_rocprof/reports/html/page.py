@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ... import __version__
-from ...analysis.wording import number
+from ...analysis.comparison.wording import number
 from ...model.units import format_ns
 from ..text import printable
 

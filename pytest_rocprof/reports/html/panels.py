@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.comparison import Result, Series, Side
-from ...analysis.wording import number
+from ...analysis.comparison.values import Result, Series, Side
+from ...analysis.comparison.wording import number
 from ...model.units import format_bytes, format_change
 from .. import wording
 from ..text import printable

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from ...analysis.comparison import Comparison, Result, Series
-from ...analysis.summary_groups import group_of
+from ...analysis.comparison.values import Comparison, Result, Series
+from ...analysis.summary.groups import group_of
 from ...model.names import shorten
 from ...model.run import HOST, Run
 from ...model.units import plural

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.jobs import job_numbers, origin_ns
+from ...model.lifetimes import job_numbers, origin_ns
 from ...model.rounds import groups
 from ...model.trace import Ints, Spans, Trace
 from ..text import clip, printable

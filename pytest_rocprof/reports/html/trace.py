@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...analysis.summary import KernelRow, Summary
-from ...analysis.summary_passes import main_pass
-from ...analysis.wording import number
+from ...analysis.comparison.wording import number
+from ...analysis.summary.overview import KernelRow, Summary
+from ...analysis.summary.passes import main_pass
 from ...model.names import shorten
 from ...model.trace import Trace
 from ...model.units import format_bytes, format_ns, plural

@@ -1,0 +1,1 @@
+"""Compares two runs: matches their tests and kernels, applies the rule, and says what changed."""

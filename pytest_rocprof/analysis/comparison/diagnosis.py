@@ -1,0 +1,108 @@
+"""What changed together with a time: the first places to look for the cause."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from ...model.kernel import Kernel, Resources
+from ...model.run import Entry
+from ...model.units import format_bytes, format_ns
+from ..bottleneck import classify
+from .environment import version_changes
+from .values import Series, Side
+from .wording import listing, moved
+
+#: Counters wander between runs too, so a smaller change is not offered as a cause.
+NOTABLE_COUNTER = 0.05
+_MOST_COUNTERS = 5
+_RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "LDS", "scratch_bytes": "Scratch"}
+
+
+def series_causes(before: Side, after: Side) -> tuple[str, ...]:
+    causes: list[str] = []
+    if before.resources and after.resources and before.resources != after.resources:
+        causes += _resources(before.resources, after.resources)
+    if before.kernel and after.kernel and before.kernel != after.kernel:
+        causes += _shape(before.kernel, after.kernel)
+    if _differ(before.launches, after.launches):
+        causes.append(moved("Launches per round", before.launches, after.launches))
+    if before.counters and after.counters:
+        causes += _counters(before, after)
+    return tuple(causes)
+
+
+def entry_causes(old: Entry, new: Entry, series: Sequence[Series]) -> tuple[str, ...]:
+    kernels = [each for each in series if each.kind == "kernel"]
+    causes = list(_replacements(kernels))
+    before = sum(each.before.launches for each in kernels if each.before)
+    after = sum(each.after.launches for each in kernels if each.after)
+    if _differ(before, after):
+        causes.append(moved("Kernel launches per round", before, after))
+    for copy in (each for each in series if each.kind == "copy"):
+        causes += _copies(old, new, copy)
+    causes += [f"{name} changed from {was} to {now}" for name, (was, now) in version_changes(old, new).items()]
+    return tuple(causes)
+
+
+def copied_bytes(entry: Entry, direction: str) -> float | None:
+    """Per round."""
+    sizes = [process.copy_bytes[direction] for process in entry.processes if direction in process.copy_bytes]
+    return median(sizes) if sizes else None
+
+
+def _differ(launches_before: float, launches_after: float) -> bool:
+    return abs(launches_after - launches_before) >= 0.5
+
+
+def _resources(before: Resources, after: Resources) -> Iterator[str]:
+    for name, label in _RESOURCES.items():
+        old, new = getattr(before, name), getattr(after, name)
+        if old is not None and new is not None and old != new:
+            texts = (format_bytes(old), format_bytes(new)) if name.endswith("bytes") else None
+            hint = ", which suggests that registers spill" if name == "scratch_bytes" and new > old else ""
+            yield moved(label, old, new, texts) + hint
+
+
+def _shape(before: Kernel, after: Kernel) -> Iterator[str]:
+    for label, old, new in (("grid", before.grid, after.grid), ("workgroup", before.block, after.block)):
+        # Some formats give only the product of the dimensions.
+        same = old == new if len(old) == len(new) else math.prod(old) == math.prod(new)
+        if old and new and not same:
+            yield f"The {label} changed from {'x'.join(map(str, old))} to {'x'.join(map(str, new))}"
+
+
+def _counters(before: Side, after: Side) -> Iterator[str]:
+    shared = [(name, before.counters[name], new) for name, new in after.counters.items() if name in before.counters]
+    changes = [(abs(new - old) / max(abs(old), abs(new)), name, old, new) for name, old, new in shared if old != new]
+    for share, name, old, new in sorted(changes, reverse=True)[:_MOST_COUNTERS]:
+        if share >= NOTABLE_COUNTER:
+            yield moved(name, old, new)
+    was, now = classify(before.counters), classify(after.counters)
+    if was and now and was != now:
+        yield f"It was {was} and is now {now}"
+
+
+def _replacements(kernels: Sequence[Series]) -> Iterator[str]:
+    old_names = {each.name for each in kernels if each.before}
+    new_names = {each.name for each in kernels if each.after}
+    gone = [(each.name, each.before.round_ns) for each in kernels if each.before and each.name not in new_names]
+    added = [(each.name, each.after.round_ns) for each in kernels if each.after and each.name not in old_names]
+    was, now = (
+        f"{listing(name for name, _ in some)} ({format_ns(sum(ns for _, ns in some))} a round)" if some else ""
+        for some in (gone, added)
+    )
+    if was and now:
+        yield f"Replaced {was} with {now}"
+    elif was or now:
+        yield f"No longer launches {was}" if was else f"Now also launches {now}"
+
+
+def _copies(old: Entry, new: Entry, copy: Series) -> Iterator[str]:
+    counts = [side.launches if side else 0 for side in (copy.before, copy.after)]
+    if _differ(*counts):
+        yield moved(f"{copy.name} copies per round", counts[0], counts[1])
+    before, after = copied_bytes(old, copy.name), copied_bytes(new, copy.name)
+    if before and after and format_bytes(before) != format_bytes(after):
+        yield moved(f"{copy.name} bytes per round", before, after, (format_bytes(before), format_bytes(after)))

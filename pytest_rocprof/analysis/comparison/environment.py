@@ -1,0 +1,103 @@
+"""What differs around a test between two runs, and how much of a slowdown that can explain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import median
+from typing import NamedTuple
+
+from ...model.run import Entry
+from ...model.units import format_bytes
+from .wording import percent
+
+#: How far two healthy cards of one model are taken to differ, through their silicon and cooling.
+CARD_SPREAD = 0.05
+
+
+class _Gauge(NamedTuple):
+    label: str
+    show: Callable[[float], str]
+    #: Readings wander, so one is shown only when it differs by this share.
+    notable: float
+
+
+_GAUGES = {
+    "clock_mhz": _Gauge("clock", "{:.0f} MHz".format, 0.01),
+    "memory_clock_mhz": _Gauge("memory clock", "{:.0f} MHz".format, 0.01),
+    "watts": _Gauge("power", "{:.0f} W".format, 0.1),
+    "celsius": _Gauge("temperature", "{:.0f} C".format, 0.1),
+    "utilisation_percent": _Gauge("utilisation", "{:.0f}%".format, 0.1),
+    "memory_used_bytes": _Gauge("memory in use", format_bytes, 0.1),
+    "other_processes": _Gauge("other processes on the GPU", "{:g}".format, 0),
+}
+
+
+class Excuse(NamedTuple):
+    #: The largest slowdown that it explains, as a fraction.
+    slowdown: float
+    reason: str
+
+
+def readings(entry: Entry, name: str) -> list[float]:
+    return [process.readings[name] for process in entry.processes if name in process.readings]
+
+
+def differences(old: Entry, new: Entry) -> dict[str, tuple[str, str]]:
+    found = version_changes(old, new)
+    cards = _cards(old), _cards(new)
+    if all(cards) and cards[0] != cards[1]:
+        found["card"] = (", ".join(sorted(cards[0])), ", ".join(sorted(cards[1])))
+    for name, gauge in _GAUGES.items():
+        values = readings(old, name), readings(new, name)
+        if name == "other_processes":
+            values = values[0] or [0], values[1] or [0]
+        if all(values):
+            before, after = map(median, values)
+            if abs(after - before) > gauge.notable * abs(before) and gauge.show(before) != gauge.show(after):
+                found[gauge.label] = (gauge.show(before), gauge.show(after))
+    return found
+
+
+def version_changes(old: Entry, new: Entry) -> dict[str, tuple[str, str]]:
+    """Only what both runs know: another kind of trace file records other things."""
+    before, after = _versions(old), _versions(new)
+    return {name: (before[name], after[name]) for name in sorted(before.keys() & after) if before[name] != after[name]}
+
+
+def excuse(old: Entry, new: Entry) -> Excuse | None:
+    """The difference that explains most. They are not added up, as another card's lower clock is one cause."""
+    found = [_lower_clock(old, new, "clock_mhz"), _lower_clock(old, new, "memory_clock_mhz")]
+    before, after = _cards(old), _cards(new)
+    if before and after and before.isdisjoint(after):
+        reason = (
+            f"This is another card than the baseline's, and cards of one model differ by up to {percent(CARD_SPREAD)}. "
+            "Measure both sides on one card with --rocprof-against, or add this card's processes to the baseline "
+            "with --rocprof-update-mode=add."
+        )
+        found.append(Excuse(CARD_SPREAD, reason))
+    return max(filter(None, found), default=None)
+
+
+def _lower_clock(old: Entry, new: Entry, name: str) -> Excuse | None:
+    """Time grows at most as the clock falls. A clock that the baseline saw too explains nothing."""
+    before, after = ([mhz for mhz in readings(entry, name) if mhz > 0] for entry in (old, new))
+    gauge = _GAUGES[name]
+    if not before or not after or (slowdown := min(before) / median(after) - 1) <= gauge.notable:
+        return None
+    reason = (
+        f"The {gauge.label} fell from {gauge.show(median(before))} to {gauge.show(median(after))}, which explains "
+        f"a slowdown of up to {percent(slowdown)}. Check the card's cooling and power limit, or fix its clocks."
+    )
+    return Excuse(slowdown, reason)
+
+
+def _cards(entry: Entry) -> set[str]:
+    return {process.card for process in entry.processes if process.card}
+
+
+def _versions(entry: Entry) -> dict[str, str]:
+    found: dict[str, set[str]] = {}
+    for process in entry.processes:
+        for name, version in process.versions.items():
+            found.setdefault(name, set()).add(version)
+    return {name: ", ".join(sorted(versions)) for name, versions in found.items()}

@@ -1,0 +1,108 @@
+"""Which of a test's series in the baseline each current one is compared with."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeVar
+
+from ...model.kernel import Kernel
+from ...model.names import matches
+from ...model.run import Entry, Process
+from ...model.samples import Samples
+from ..verdict.statistics import pool
+from .values import Settings
+
+#: Three ticks of a 25 MHz GPU timer. A smaller difference between two medians can be rounding alone.
+DEFAULT_FLOOR_NS = 120
+
+_Key = TypeVar("_Key")
+
+
+class Track(NamedTuple):
+    """One series in one run: its samples and the number of rounds, in each process that has it."""
+
+    samples: tuple[Samples, ...]
+    rounds: tuple[int, ...]
+    entry: Entry
+    #: The launch shapes that it covers, the most launched first.
+    kernels: tuple[Kernel, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    name: str
+    kind: Literal["total", "kernel", "copy"]
+    old: Track | None
+    new: Track | None
+    threshold: float
+    floor_ns: int
+    #: The marker names this kernel, so it has to be shown to be within its threshold however small it is.
+    singled_out: bool = False
+
+
+def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
+    """The total first, then the kernels and the copies."""
+    criteria = new.criteria
+    threshold = settings.threshold if criteria.threshold is None else criteria.threshold
+    floor_ns = next(ns for ns in (criteria.floor_ns, settings.floor_ns, DEFAULT_FLOOR_NS) if ns is not None)
+    totals = [_track(entry, [[process.total] for process in entry.processes]) for entry in (old, new)]
+    pairs = [Pair("total", "total", totals[0], totals[1], threshold, floor_ns)]
+
+    kernels = [_by_key([process.kernels for process in entry.processes]) for entry in (old, new)]
+    steady = {k for k, found in kernels[0].items() if len(found) == len(old.processes)}
+    steady &= {k for k, found in kernels[1].items() if len(found) == len(new.processes)}
+    for name, before, after in pair_kernels(kernels[0], kernels[1], steady):
+        own = next((value for glob, value in criteria.kernel_thresholds if matches(name, glob)), None)
+        tracks = _kernel_track(old, before, kernels[0]), _kernel_track(new, after, kernels[1])
+        pairs.append(Pair(name, "kernel", *tracks, threshold if own is None else own, floor_ns, own is not None))
+
+    for name in sorted({name for process in old.processes + new.processes for name in process.copies}):
+        copies = [_track(entry, [_copies(process, name) for process in entry.processes]) for entry in (old, new)]
+        pairs.append(Pair(name, "copy", copies[0], copies[1], threshold, floor_ns))
+    return pairs
+
+
+def pair_kernels(
+    old: Collection[Kernel], new: Collection[Kernel], exact: Collection[Kernel]
+) -> Iterator[tuple[str, list[Kernel], list[Kernel]]]:
+    """The `exact` kernels pair with themselves. All other shapes of one name, on either side, make one pair."""
+    loose: dict[str, tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
+    for kernel in sorted(exact):
+        yield kernel.name, [kernel], [kernel]
+    for side, kernels in enumerate((old, new)):
+        for kernel in kernels:
+            if kernel not in exact:
+                loose[kernel.name][side].append(kernel)
+    for name, (before, after) in sorted(loose.items()):
+        yield name, before, after
+
+
+def _by_key(processes: Sequence[Mapping[_Key, Samples]]) -> dict[_Key, dict[int, Samples]]:
+    found: dict[_Key, dict[int, Samples]] = defaultdict(dict)
+    for position, series in enumerate(processes):
+        for key, samples in series.items():
+            found[key][position] = samples
+    return found
+
+
+def _kernel_track(entry: Entry, shapes: list[Kernel], found: Mapping[Kernel, Mapping[int, Samples]]) -> Track | None:
+    if len(shapes) == 1:
+        samples = found[shapes[0]]
+        return Track(tuple(samples.values()), tuple([entry.processes[i].rounds for i in samples]), entry, (shapes[0],))
+    shapes = sorted(shapes, key=lambda shape: (-sum(each.count for each in found[shape].values()), shape))
+    pieces = [[found[shape][i] for shape in shapes if i in found[shape]] for i in range(len(entry.processes))]
+    return _track(entry, pieces, tuple(shapes))
+
+
+def _copies(process: Process, name: str) -> list[Samples]:
+    return [process.copies[name]] if name in process.copies else []
+
+
+def _track(entry: Entry, pieces: Sequence[Sequence[Samples]], kernels: tuple[Kernel, ...] = ()) -> Track | None:
+    present = [(pool(some), process.rounds) for some, process in zip(pieces, entry.processes, strict=True) if some]
+    if not present:
+        return None
+    samples, rounds = zip(*present, strict=True)
+    return Track(samples, rounds, entry, kernels)

@@ -1,0 +1,242 @@
+"""The outcome of a comparison. Every report renders this one value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal
+
+from ...model.device import Device
+from ...model.kernel import Kernel, Resources
+from ...model.samples import Samples
+
+
+class Verdict(str, Enum):
+    """In the order that reports list them: worst first."""
+
+    ERROR = "error"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    MISSING = "missing"
+    NEW = "new"
+    IMPROVED = "improved"
+    UNCHANGED = "unchanged"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The session's choices. A test's own `Criteria` override the threshold and the floor."""
+
+    threshold: float = 0.03
+    #: None leaves the floor to the rule.
+    floor_ns: int | None = None
+    #: Also fail inconclusive, new and missing tests.
+    strict: bool = False
+    #: With fewer current processes than this, a test that looks regressed is inconclusive.
+    min_processes: int = 1
+    #: The run is one shard judged on its own, so the other shards and their tests are not expected.
+    one_shard: bool = False
+
+
+@dataclass(frozen=True)
+class Side:
+    """One series in the baseline or in the current run."""
+
+    p50_ns: float
+    p95_ns: float
+    p99_ns: float
+    processes: tuple[Samples, ...]
+    #: Launches per round.
+    launches: float
+    kernel: Kernel | None = None
+    resources: Resources | None = None
+    counters: Mapping[str, float] = field(default_factory=dict)
+    mean_ns: float = 0.0
+
+    @property
+    def round_ns(self) -> float:
+        """The time that it takes in one round."""
+        return self.launches * self.mean_ns
+
+
+@dataclass(frozen=True)
+class Series:
+    """The verdict on a test's total, one of its kernels, or its copies in one direction."""
+
+    name: str
+    kind: Literal["total", "kernel", "copy"]
+    verdict: Verdict
+    before: Side | None
+    after: Side | None
+    threshold: float
+    #: What decided the verdict, and what `change` and `interval` are of.
+    statistic: Literal["p50", "p95", "p99", "launches"] = "p50"
+    #: As fractions: 0.1 is 10% slower.
+    change: float | None = None
+    #: With 90% confidence, so 95% on either side.
+    interval: tuple[float, float] | None = None
+    #: Mann-Whitney U, over the launches.
+    p_value: float | None = None
+    #: The smallest slowdown that this noise would let the gate see.
+    detectable: float | None = None
+    #: What changed with it, one plain sentence each: "VGPRs rose from 4 to 16".
+    causes: tuple[str, ...] = ()
+    #: "compute-bound", "memory-bound" or "often idle", where the counters say.
+    bound: str = ""
+    notes: tuple[str, ...] = ()
+    #: The standard deviation of the median between processes, as a fraction.
+    noise: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one test or region."""
+
+    id: str
+    verdict: Verdict
+    total: Series | None = None
+    #: Worst first.
+    kernels: tuple[Series, ...] = ()
+    copies: tuple[Series, ...] = ()
+    #: Why the verdict is what it is, beyond the series: an error, a broken budget or counter limit, or what makes
+    #: it inconclusive and what would help.
+    reasons: tuple[str, ...] = ()
+    #: What changed with the test as a whole: a replaced kernel, more copies.
+    causes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: Versions, card and readings that differ: name -> (before, after), ready to show.
+    environment: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: Throughput, busy share, copy rates and time per device: label -> (before, after), ready to show; "" is unknown.
+    figures: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    #: The baseline's id, where the test was rematched by its parameter values.
+    baseline_id: str = ""
+    location: tuple[str, int] | None = None
+    #: Shell commands by purpose ("reproduce", "accept"), filled in by the plugin or the command line.
+    commands: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    #: Worst first.
+    tests: Mapping[str, Result]
+    settings: Settings
+    backend: str
+    device: Device
+    #: Why the comparison as a whole cannot pass: nothing was compared, or a shard is absent.
+    errors: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    ungated: Mapping[str, str] = field(default_factory=dict)
+
+    def fails(self, result: Result) -> bool:
+        undecided = (Verdict.INCONCLUSIVE, Verdict.NEW, Verdict.MISSING)
+        return result.verdict is Verdict.REGRESSED or (self.settings.strict and result.verdict in undecided)
+
+    @property
+    def outcome(self) -> Literal["passed", "failed", "error"]:
+        if self.errors or any(result.verdict is Verdict.ERROR for result in self.tests.values()):
+            return "error"
+        return "failed" if any(map(self.fails, self.tests.values())) else "passed"
+
+    @property
+    def counts(self) -> dict[Verdict, int]:
+        verdicts = [result.verdict for result in self.tests.values()]
+        return {verdict: verdicts.count(verdict) for verdict in Verdict}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison as JSON values, as schemas/comparison.schema.json describes them."""
+        return _comparison_json(self)
+
+
+#: Rises when a field is removed or changes its meaning. New fields may appear in any release.
+FORMAT_VERSION = 1
+
+
+def _comparison_json(comparison: Comparison) -> dict[str, Any]:
+    settings, device = comparison.settings, comparison.device
+    return {
+        "format": "pytest-rocprof-comparison",
+        "version": FORMAT_VERSION,
+        "outcome": comparison.outcome,
+        "counts": {verdict.value: count for verdict, count in comparison.counts.items()},
+        "backend": comparison.backend,
+        "device": {
+            "product": device.product,
+            "architecture": device.architecture,
+            "compute_units": device.compute_units,
+        },
+        "settings": {"threshold": settings.threshold, "floor_ns": settings.floor_ns, "strict": settings.strict},
+        "errors": list(comparison.errors),
+        "notes": list(comparison.notes),
+        "ungated": dict(comparison.ungated),
+        "tests": {
+            test_id: _result_json(result, comparison.fails(result)) for test_id, result in comparison.tests.items()
+        },
+    }
+
+
+def _result_json(result: Result, fails: bool) -> dict[str, Any]:
+    return {
+        "verdict": result.verdict.value,
+        "fails": fails,
+        "total": result.total and _series_json(result.total),
+        "kernels": [_series_json(series) for series in result.kernels],
+        "copies": [_series_json(series) for series in result.copies],
+        "reasons": list(result.reasons),
+        "causes": list(result.causes),
+        "notes": list(result.notes),
+        "environment": _pairs(result.environment),
+        "figures": _pairs(result.figures),
+        "baseline_id": result.baseline_id or None,
+        "location": result.location and {"file": result.location[0], "line": result.location[1]},
+        "commands": dict(result.commands),
+    }
+
+
+def _series_json(series: Series) -> dict[str, Any]:
+    return {
+        "name": series.name,
+        "verdict": series.verdict.value,
+        "statistic": series.statistic,
+        "threshold": series.threshold,
+        "change": finite(series.change),
+        "interval": series.interval and [finite(end) for end in series.interval],
+        "p_value": finite(series.p_value),
+        "detectable": finite(series.detectable),
+        "noise": finite(series.noise),
+        "before": series.before and _side_json(series.before),
+        "after": series.after and _side_json(series.after),
+        "bound": series.bound or None,
+        "causes": list(series.causes),
+        "notes": list(series.notes),
+    }
+
+
+def _side_json(side: Side) -> dict[str, Any]:
+    values: dict[str, Any] = {
+        "p50_ns": side.p50_ns,
+        "p95_ns": side.p95_ns,
+        "p99_ns": side.p99_ns,
+        "launches": side.launches,
+        "processes": len(side.processes),
+        "samples": sum(samples.count for samples in side.processes),
+    }
+    if side.kernel and side.kernel.grid:
+        values["grid"] = list(side.kernel.grid)
+    if side.kernel and side.kernel.block:
+        values["block"] = list(side.kernel.block)
+    if side.resources:
+        values["resources"] = {name: value for name, value in side.resources._asdict().items() if value is not None}
+    if side.counters:
+        values["counters"] = {name: finite(mean) for name, mean in side.counters.items()}
+    return values
+
+
+def _pairs(pairs: Mapping[str, tuple[str, str]]) -> dict[str, dict[str, str | None]]:
+    return {name: {"before": before or None, "after": after or None} for name, (before, after) in pairs.items()}
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no NaN or infinity."""
+    return value if value is not None and math.isfinite(value) else None

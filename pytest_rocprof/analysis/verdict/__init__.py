@@ -1,0 +1,1 @@
+"""The statistical rule and its schedule. docs/method.md explains both."""

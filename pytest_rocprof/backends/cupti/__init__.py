@@ -1,0 +1,1 @@
+"""The cupti backend, for NVIDIA GPUs."""

@@ -1,0 +1,1 @@
+"""The opencl backend, which records through pyopencl."""

@@ -1,0 +1,1 @@
+"""The rocprofv3 backend, and the hardware counters that it collects."""

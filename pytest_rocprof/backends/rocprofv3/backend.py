@@ -1,0 +1,189 @@
+"""AMD's own profiler. It wraps the measuring process and all that it starts, and writes files when each exits."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...devices import amd
+from ...errors import MeasureError
+from ...model.device import Device
+from ...model.trace import Trace, Window
+from .. import remedies
+from ..profiler_guard import ProfilerGuard
+from ..protocol import Capture, CounterPlan, Launch, Request
+from .hip import Hip
+from .tool import EXECUTABLE_VARIABLE, NAME, Tool, inspect, locate
+
+_OUTPUT = "rocprofv3"
+_KERNEL_FILES = ("*_kernel_trace.csv", "*_counter_collection.csv", "*_results.db")
+#: Counting serialises kernels, and collectives that wait for each other would then deadlock.
+_COLLECTIVES = r"(nccl|rccl|msccl|NCCL|RCCL|MSCCL)\w*[Kk]ernel"
+#: The other ROCPROF_ variables are flags by another name, and would change what is recorded.
+_HARMLESS = ("ROCPROF_LOG_LEVEL", "ROCPROF_TMPDIR")
+
+
+class Rocprofv3Backend:
+    name = NAME
+    automatic = True
+    sees_child_processes = True
+
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool] = {}
+
+    def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
+        chosen = environment.get(EXECUTABLE_VARIABLE)
+        path = locate(environment)
+        if path is None and chosen:
+            return f"{chosen} is not an executable file. Correct --rocprof-executable or {EXECUTABLE_VARIABLE}."
+        if need_gpu and not chosen and not amd.amd_gpus(environment):
+            return _no_gpu(environment)
+        if path is None:
+            return (
+                "rocprofv3 is not beside the interpreter, in ROCM_PATH, on PATH or in /opt/rocm. "
+                "Install ROCm's rocprofiler-sdk package (6.2 or later), or give its path with --rocprof-executable."
+            )
+        if "librocprofiler-sdk-tool" in environment.get("ROCP_TOOL_LIBRARIES", ""):
+            return "this process is already running under rocprofv3. Run it directly: it starts rocprofv3 itself."
+        try:
+            self.tool(environment)
+        except MeasureError as error:
+            return str(error)
+        return None
+
+    def tool(self, environment: Mapping[str, str], python: str = sys.executable) -> Tool:
+        path = locate(environment, python)
+        if path is None:  # A cluster's login node need not have what its GPU nodes have.
+            return Tool(environment.get(EXECUTABLE_VARIABLE) or NAME)
+        if path not in self._tools:
+            self._tools[path] = inspect(path, environment)
+        return self._tools[path]
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
+        is_python = os.path.isabs(command[0]) and os.path.basename(command[0]).startswith("python")
+        tool = self.tool(environment, command[0] if is_python else sys.executable)
+        _note_machine(request.folder, 0, environment, tool.versions)
+        # A process that has started PyTorch exports ROCPROFILER_REGISTER_LIBRARY, and its children record nothing.
+        cleaned = {
+            name: value
+            for name, value in environment.items()
+            if name != "ROCPROFILER_REGISTER_LIBRARY" and (name in _HARMLESS or not name.startswith("ROCPROF_"))
+        }
+        return Launch([tool.path, *_arguments(tool, request), "--", *command], cleaned)
+
+    def capture(self, request: Request) -> Capture:
+        _note_machine(request.folder, os.getpid(), os.environ, {})
+        return Rocprofv3Capture()
+
+    def collect(self, request: Request) -> list[Trace]:
+        from ...readers import read_traces
+
+        output = request.folder / _OUTPUT
+        if not any(next(output.rglob(pattern), None) for pattern in _KERNEL_FILES):
+            return []
+        cards, versions = _read_notes(request.folder)
+        traces = list(read_traces(output))
+        for trace in traces:
+            trace.devices = {key: replace(d, card=cards.get(d.card, d.card)) for key, d in trace.devices.items()}
+            trace.versions.update(versions)
+            trace.serialised |= bool(request.counters)
+        return traces
+
+    def explain(self, output: str) -> str | None:
+        return remedies.find_remedy(remedies.ROCPROFV3, output)
+
+    def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
+        from .counters import plan_counters
+
+        return plan_counters(names, device)
+
+
+class Rocprofv3Capture:
+    """rocprofv3 records by itself, so all that is left is to keep time by its clock."""
+
+    def __init__(self) -> None:
+        self._hip = Hip()
+        self._guard = ProfilerGuard(NAME, allow_cpu=True)
+        self._caches_stayed_warm = False
+
+    def start(self) -> None:
+        self._caches_stayed_warm = False
+        self._guard.arm()
+
+    def synchronize(self) -> None:
+        self._guard.arm()
+        self._hip.synchronize()
+
+    def now_ns(self) -> int:
+        return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+    def stop(self, windows: Mapping[str, Sequence[Window]]) -> None:
+        self._hip.release()
+        self._guard.disarm()
+        if self._caches_stayed_warm:
+            raise MeasureError(
+                "cannot empty the GPU's caches, as the test's own process has not loaded HIP. "
+                "For a program that the test starts, turn cold-cache mode off and flush the caches in the program."
+            )
+
+    def evict_caches(self) -> None:
+        # The first warm-up round may be what loads HIP, so only the last attempt counts.
+        self._caches_stayed_warm = not self._hip.loaded()
+        if not self._caches_stayed_warm:
+            self._hip.evict_caches()
+
+
+def _arguments(tool: Tool, request: Request) -> list[str]:
+    arguments = ["--kernel-trace"]
+    if not request.counters:
+        arguments.append("--memory-copy-trace")
+    elif "--pmc" in tool.flags:
+        arguments += ["--pmc", *request.counters]
+    else:
+        listing = request.folder / "counters.txt"
+        listing.write_text(f"pmc: {' '.join(request.counters)}\n")
+        arguments += ["-i", str(listing)]
+    if request.counters and "--kernel-exclude-regex" in tool.flags:
+        arguments += ["--kernel-exclude-regex", _COLLECTIVES]
+    if request.api_calls:
+        arguments += ["--hip-trace", "--hsa-trace"]
+    if request.ranges:
+        arguments.append("--marker-trace")
+    if "--disable-signal-handlers" in tool.flags:  # They swallow Ctrl-C, and can turn an abort into a hang.
+        arguments.append("--disable-signal-handlers")
+    root = Path(tool.path).parent.parent
+    if root.name == "_rocm_sdk_core" and "--rocm-root" in tool.flags:  # Else it loads a second LLVM.
+        arguments += ["--rocm-root", str(root)]
+    return [*arguments, "--output-format", tool.output_format, "-d", str(request.folder / _OUTPUT), "-o", "%pid%"]
+
+
+def _no_gpu(environment: Mapping[str, str]) -> str:
+    if amd.installed_gpus(environment):
+        settings = ", ".join(f"{name}={environment[name]}" for name in amd.VISIBILITY_VARIABLES if name in environment)
+        return f"every AMD GPU is hidden by {settings}."
+    return f"no AMD GPU is visible. {remedies.GPU_ACCESS}"
+
+
+def _note_machine(folder: Path, pid: int, environment: Mapping[str, str], versions: Mapping[str, str]) -> None:
+    """Save what the trace will lack. A measuring process's note outranks the gate's, which may be on another node."""
+    cards = {amd.slot_card(gpu.gpu_id): gpu.device.card for gpu in amd.installed_gpus(environment)}
+    driver = amd.driver_version(environment)
+    note = {"cards": cards, "versions": {**versions, **({"amdgpu": driver} if driver else {})}}
+    folder.mkdir(parents=True, exist_ok=True)
+    unfinished = folder / f"machine-{pid}.part"
+    unfinished.write_text(json.dumps(note))
+    unfinished.rename(unfinished.with_suffix(".note"))
+
+
+def _read_notes(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    cards, versions = {}, {}
+    for path in sorted(folder.glob("machine-*.note")):
+        note = json.loads(path.read_text())
+        cards.update(note["cards"])
+        versions.update(note["versions"])
+    return cards, versions

@@ -1,0 +1,92 @@
+"""Finding rocprofv3, and learning what this release of it accepts."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...errors import MeasureError
+from .. import remedies
+
+EXECUTABLE_VARIABLE = "PYTEST_ROCPROF_ROCPROFV3"
+NAME = "rocprofv3"
+_PROBE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Tool:
+    """With only a path, it stands for the oldest release, whose flags every later one takes."""
+
+    path: str
+    flags: frozenset[str] = frozenset()
+    output_format: str = "csv"
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+def locate(environment: Mapping[str, str], python: str = sys.executable) -> str | None:
+    """The one beside the interpreter comes first, as it is the only one sure to fit a wheel's own ROCm."""
+    search = environment.get("PATH", os.defpath)
+    if chosen := environment.get(EXECUTABLE_VARIABLE):
+        found = shutil.which(os.path.expanduser(chosen), path=search)
+    else:
+        rocm = environment.get("ROCM_PATH")
+        folders = [os.path.dirname(python), os.path.join(rocm, "bin") if rocm else "", search, "/opt/rocm/bin"]
+        found = shutil.which(NAME, path=os.pathsep.join(filter(None, folders)))
+    return found and os.path.abspath(found)
+
+
+def inspect(path: str, environment: Mapping[str, str]) -> Tool:
+    """Features come from `--help`: version numbers say little, and releases before 7.0 print none."""
+    text = _output(path, "--help", environment)
+    flags = frozenset(re.findall(r"(?<![\w-])--[a-z][\w-]*", text))
+    if "--kernel-trace" not in flags:
+        last = text.strip().rpartition("\n")[2] or "nothing"
+        raise MeasureError(
+            f"{path} is not a working rocprofv3: its --help names no --kernel-trace, and ends with: {last}\n"
+            "Give the rocprofv3 of ROCm 6.2 or later with --rocprof-executable; rocprof and rocprofv2 are other tools."
+        )
+    return Tool(path, flags, "rocpd" if re.search(r"\brocpd\b", text) else "csv", _versions(path, flags, environment))
+
+
+def wheel_clash(path: str) -> str | None:
+    """The remedy, where this environment's wheels are known to break under this rocprofv3."""
+
+    def installed(pattern: str) -> bool:
+        return any(any(Path(folder).glob(pattern)) for folder in sys.path)
+
+    if "_rocm_sdk_core" in path:
+        return None
+    if os.path.dirname(path) == os.path.dirname(sys.executable):
+        return remedies.TWO_LLVMS if installed("_rocm_sdk_core") and installed("_rocm_sdk_devel") else None
+    return remedies.WHEEL_SDK if installed("_rocm_sdk_core") or installed("torch/lib/librocprofiler-sdk*") else None
+
+
+def _versions(path: str, flags: frozenset[str], environment: Mapping[str, str]) -> dict[str, str]:
+    text = _output(path, "--version", environment) if "--version" in flags else ""
+    printed = dict(re.findall(r"(?m)^\s*(\w+): *(\S+)", text))
+    installed = Path(path).resolve().parents[1] / ".info/version"
+    found = {
+        "rocprofiler-sdk": printed.get("version"),
+        "rocm": printed.get("rocm_version") or (installed.read_text().strip() if installed.is_file() else None),
+    }
+    return {name: version for name, version in found.items() if version}
+
+
+def _output(path: str, flag: str, environment: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            [path, flag],
+            env={**environment, "NO_COLOR": "1", "PYTHON_COLORS": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MeasureError(f"cannot run {path} {flag}: {error}. Give another with --rocprof-executable.") from error
+    return (done.stdout + done.stderr).decode(errors="replace")

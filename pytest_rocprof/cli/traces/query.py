@@ -1,0 +1,111 @@
+"""`rocprof-gate query`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from ...analysis.summary.query import KINDS, ORDERS, Row, by_name, each_record, tables_of
+from ...errors import InputError, UsageError
+from ...model.lifetimes import origin_ns
+from ...model.names import shorten
+from ...model.trace import Trace
+from ...model.units import format_ns
+from ...readers.selection import select
+from ...reports.traces import tables
+from ...reports.traces.tables import Column
+from .. import EXIT_OK
+from . import options as trace_options
+
+_TOP = 50
+#: For each kind: a record's title, what the records are called, and the option that makes rocprofv3 record them.
+_WORDS = {
+    "kernels": ("Kernel", "kernels", "--kernel-trace"),
+    "memory": ("Operation", "memory operations", "--memory-copy-trace"),
+    "api": ("Call", "API calls", "--hip-trace or --hsa-trace"),
+}
+_RECORD = (
+    Column("offset_ns", "At", format_ns),
+    Column("duration_ns", "Duration", format_ns),
+    *(Column(key, title, str) for key, title in {"pid": "Process", "thread": "Thread", "device": "GPU"}.items()),
+    *(Column(key, key.title(), str) for key in ("queue", "grid", "block")),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    trace_options.add_paths(parser)
+    parser.add_argument("--type", choices=KINDS, default="kernels", help="what to list (default: kernels)")
+    parser.add_argument("--name", action="append", default=[], metavar="GLOB", help="only these; may be repeated")
+    parser.add_argument("--each", action="store_true", help="a row for each launch, copy or call, not for each name")
+    parser.add_argument(
+        "--sort", choices=[*ORDERS, "start"], help="default: duration, the total of a name; start with --each"
+    )
+    order = parser.add_mutually_exclusive_group()
+    order.add_argument("--ascending", action="store_true", help="smallest first; the default for start")
+    order.add_argument("--descending", action="store_true", help="largest first; the default for the others")
+    trace_options.add_selection(parser)
+    trace_options.add_output(parser, f"rows to list; 0 for all (default: {_TOP} in a table, else all)")
+
+
+def run(args: argparse.Namespace) -> int:
+    selection, order = trace_options.selection_of(args), _order(args)
+    if args.type == "api" and selection.device is not None:
+        raise UsageError("API calls run on the host, so --device does not apply to them.")
+    brief = args.type == "kernels" and not args.each and selection.range_name is None
+    traces = trace_options.read_paths(args.paths, brief=brief)
+    _require_records(traces, args)
+    trace_options.check_selection(traces, selection)
+    origins = {select(trace, selection)[0]: origin_ns(trace) for trace in traces}
+    ascending = args.ascending or (order == "start" and not args.descending)
+    if args.each:
+        rows = each_record(origins, args.type, args.name, order == "duration", ascending)
+    else:
+        rows = iter(by_name(list(origins), args.type, args.name, order, ascending))
+    _write(rows, args)
+    trace_options.warn(warning for trace in traces for warning in trace.warnings)
+    return EXIT_OK
+
+
+def _order(args: argparse.Namespace) -> str:
+    order: str = args.sort or ("start" if args.each else "duration")
+    if args.each and order not in ("start", "duration"):
+        raise UsageError(f"--each lists single records, which have no {order}. Sort by duration or start.")
+    if order == "start" and not args.each:
+        raise UsageError("--sort start orders single records. Add --each.")
+    return order
+
+
+def _require_records(traces: Sequence[Trace], args: argparse.Namespace) -> None:
+    totals = args.type == "kernels" and any(trace.totals for trace in traces)
+    if any(len(table) for _, table in tables_of(traces, args.type)) or (totals and not args.each):
+        return
+    _, records, option = _WORDS[args.type]
+    others = [kind for kind in KINDS if any(len(table) for _, table in tables_of(traces, kind))]
+    advice = f"Try --type {others[0]}, or record" if others else "Record"
+    raise InputError(f"the trace holds no {'single ' * totals}{records}. {advice} with rocprofv3 {option}.")
+
+
+def _write(rows: Iterator[Row], args: argparse.Namespace) -> None:
+    limit = _TOP if args.limit is None and args.format == "table" else args.limit or None
+    first = list(islice(rows, 1))
+    chosen = islice(chain(first, rows), limit)
+    if args.format == "json":
+        tables.write_json(chosen, sys.stdout)
+    elif args.format == "csv":
+        tables.write_csv(chosen, list(first[0]) if first else ["name"], sys.stdout)
+    elif first:
+        _print_table(list(chosen), args)
+        if next(rows, None):
+            print("and more (--limit 0 shows all)")
+    if not first:
+        trace_options.warn([f"No {_WORDS[args.type][1]} match."])
+
+
+def _print_table(rows: list[Row], args: argparse.Namespace) -> None:
+    if width := trace_options.name_width(args):
+        short = shorten((row["name"] for row in rows), width)
+        rows = [{**row, "name": short[row["name"]]} for row in rows]
+    columns = [*(_RECORD if args.each else tables.DURATIONS), tables.SIZE, Column("name", _WORDS[args.type][0])]
+    print(tables.table(rows, columns))

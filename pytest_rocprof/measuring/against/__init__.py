@@ -1,0 +1,1 @@
+"""Measures a git ref beside the working tree."""

@@ -1,0 +1,82 @@
+"""Another commit of the user's repository, in a temporary folder."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import MeasureError, UsageError
+from ..git import git
+
+_SUBMODULE_MODE = "160000"
+
+
+class Worktree(NamedTuple):
+    #: The top of the user's working tree, and of the ref's.
+    user: Path
+    ref: Path
+    #: For the ref's caches; removed with it.
+    scratch: Path
+
+    def mapped(self, path: str) -> str:
+        """The same place in the ref. Environments that are installed inside the user's tree are shared."""
+        return str(self.ref / Path(path).resolve().relative_to(self.user)) if self.is_users(path) else path
+
+    def is_users(self, path: str) -> bool:
+        if not Path(path).is_absolute() or not (real := Path(path).resolve()).is_relative_to(self.user):
+            return False
+        inside = [
+            folder for folder in (real, *real.parents) if folder.is_relative_to(self.user) and folder != self.user
+        ]
+        shared = any((folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists() for folder in inside)
+        return not shared and not real.is_relative_to(self.scratch)
+
+
+@contextmanager
+def checked_out(ref: str, folder: Path, parent: Path | None) -> Iterator[Worktree]:
+    """`folder` is anywhere in the repository. The worktree is made in `parent`, or with the temporary files."""
+    try:
+        top = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
+    except MeasureError as error:
+        raise UsageError(f"--rocprof-against needs a git repository. {error}") from None
+    try:
+        commit = git(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except MeasureError:
+        raise UsageError(
+            f"git knows no commit {ref!r}. Check its spelling; in a shallow CI checkout, fetch it first."
+        ) from None
+    with tempfile.TemporaryDirectory(prefix=".rocprof-ref-", dir=parent, ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        tree = Worktree(top, scratch / "tree" / top.name, scratch)
+        try:
+            git(top, "worktree", "add", "--detach", str(tree.ref), commit)
+            _add_submodules(top, tree.ref)
+            yield tree
+        finally:
+            with suppress(MeasureError):
+                git(top, "worktree", "remove", "--force", "--force", str(tree.ref))
+
+
+def _add_submodules(user: Path, ref: Path) -> None:
+    """Clone from the user's own checkouts where they hold the commit: that needs no network and no credentials."""
+    for row in filter(None, git(ref, "ls-files", "--stage", "-z").split("\0")):
+        details, _, path = row.partition("\t")
+        mode, commit, _ = details.split()
+        if mode != _SUBMODULE_MODE:
+            continue
+        if _holds(user / path, commit):
+            git(ref, "clone", "--quiet", "--shared", "--no-checkout", "--", str(user / path), path)
+            git(ref / path, "checkout", "--quiet", "--detach", commit)
+            _add_submodules(user / path, ref / path)
+        else:
+            git(ref, "submodule", "update", "--init", "--recursive", "--", path)
+
+
+def _holds(repository: Path, commit: str) -> bool:
+    try:
+        return (repository / ".git").exists() and git(repository, "cat-file", "-t", commit) == "commit"
+    except MeasureError:
+        return False

@@ -1,0 +1,1 @@
+"""Turns the traces of measuring processes into runs."""

@@ -1,0 +1,56 @@
+"""The progress line."""
+
+from __future__ import annotations
+
+import shutil
+import threading
+import time
+from typing import TextIO
+
+from ...reports.text import log_safe
+
+#: A CI log gets a line this often, so that a long pass is not taken for a hung job.
+_HEARTBEAT_S = 60
+
+
+class Progress:
+    """Each step gets a line. On a terminal the line also follows the step, in place."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._live = stream.isatty()
+        self._lock = threading.Lock()
+        self._step = self._shown = ""
+        self._written_at = time.monotonic()
+
+    def step(self, text: str) -> None:
+        self._step = text
+        self.say(text)
+
+    def say(self, text: str) -> None:
+        with self._lock:
+            self._clear()
+            self._write(f"rocprof: {log_safe(text)}\n")
+
+    def detail(self, text: str) -> None:
+        if not self._live:
+            if time.monotonic() - self._written_at > _HEARTBEAT_S:
+                self.say(f"{self._step}: {text[:200]}")
+        elif text != self._shown:
+            with self._lock:
+                self._write(f"\r\x1b[K  {log_safe(text)[: shutil.get_terminal_size().columns - 3]}")
+                self._shown = text
+
+    def close(self) -> None:
+        with self._lock:
+            self._clear()
+
+    def _clear(self) -> None:
+        if self._shown:
+            self._write("\r\x1b[K")
+            self._shown = ""
+
+    def _write(self, text: str) -> None:
+        self._stream.write(text.encode("ascii", "backslashreplace").decode())
+        self._stream.flush()
+        self._written_at = time.monotonic()

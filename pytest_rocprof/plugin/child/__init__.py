@@ -1,0 +1,1 @@
+"""The plugin inside a measuring process."""

@@ -1,0 +1,1 @@
+"""The plugin in the user's own pytest session."""

@@ -1,0 +1,168 @@
+"""From a session's measurements to its tests' verdicts, its files, its summary and its exit status."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from ...analysis.comparison.runs import unchanged_tests
+from ...analysis.comparison.values import Comparison, Result, Verdict
+from ...errors import RocprofError
+from ...measuring.git import stamped
+from ...model.run import Run
+from ...model.units import plural
+from ...reports import junit
+from ...reports.annotations import annotations_here
+from ...reports.files import write_report
+from ...reports.terminal import comparison_summary, failure_message, run_table
+from ...reports.text import log_safe
+from ...store import write_run
+from ...store.updating import FIRST_BASELINE, record
+from ..ledger import Ledger
+from .commands import with_commands
+from .enforcer import Notice, Orders
+from .measurement import Measurement
+
+_RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+_NONE_MARKED = (
+    "no test marked gpu_profile was collected, so nothing was measured. "
+    "Mark one, or find out why they were skipped, ignored or deselected."
+)
+
+
+@dataclass
+class Conclusion:
+    status: int
+    texts: list[str] = field(default_factory=list)
+    #: For stderr. Any of them makes the exit status 4.
+    errors: list[str] = field(default_factory=list)
+
+    def attempt(self, action: Callable[[], str]) -> None:
+        """One file that cannot be written costs none of the others."""
+        try:
+            self.texts.append(log_safe(action()))
+        except (RocprofError, OSError) as error:
+            self.errors.append(str(error))
+
+
+def orders_of(measurement: Measurement) -> Orders:
+    tally, comparison = measurement.tally, _presented(measurement, measurement.comparison)
+    results: dict[str, dict[str, Result]] = defaultdict(dict)
+    for entry_id, test_id in ({} if measurement.error else tally.owners()).items():
+        if entry_id in comparison.tests:
+            results[test_id][entry_id.removeprefix(test_id).removeprefix("::")] = comparison.tests[entry_id]
+
+    def fails(result: Result) -> bool:
+        return result.verdict is Verdict.ERROR or (comparison.fails(result) and not measurement.choices.update_mode)
+
+    def notice(test_id: str) -> Notice:
+        mine = results[test_id]
+        backend = measurement.run.backend
+        return Notice(
+            failure="\n\n".join(failure_message(result, comparison) for result in mine.values() if fails(result)),
+            fatal=test_id in tally.failures and tally.failures[test_id].fatal,
+            regions=list(mine) if test_id in tally.regions else None,
+            inputs=tally.specs[test_id].inputs,
+            properties=[pair for name, r in mine.items() for pair in junit.properties(r, backend=backend, region=name)],
+        )
+
+    tests = () if measurement.error else (*tally.regions, *tally.failures)
+    error = measurement.error and "not measured: " + measurement.error
+    return Orders(notices={t: notice(t) for t in tests}, error=error, warn_only=measurement.choices.warn_only)
+
+
+def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) -> Conclusion:
+    choices, conclusion = measurement.choices, Conclusion(session.exitstatus)
+    most_failures = 1 if getattr(session.config.option, "stepwise", False) else session.config.option.maxfail or 0
+    stopped_by_failures = 0 < most_failures <= session.testsfailed
+    if session.exitstatus not in _RAN_TO_THE_END and not stopped_by_failures:
+        conclusion.texts.append("The session was cut short, so nothing was judged or written.")
+        return conclusion
+    owners = measurement.tally.owners()
+    run = ledger.settled(measurement.run, owners)
+    comparison = _presented(measurement, measurement.rejudged(run))
+    comparison = replace(comparison, errors=_errors(measurement, ledger, run, comparison))
+    conclusion.errors += comparison.errors
+    if unmeasured := comparison.counts[Verdict.ERROR] * (not measurement.error):
+        conclusion.errors.append(f"{plural(unmeasured, 'test')} could not be measured or judged; see above.")
+    conclusion.texts += _summary(measurement, run, comparison, ledger)
+    _write(measurement, stamped(ledger.storable(run, owners), session.config.rootpath), comparison, conclusion)
+    if not choices.update_mode:
+        lines = annotations_here(comparison, root=session.config.rootpath, warn_only=choices.warn_only)
+        conclusion.texts += ["\n".join(lines)] if lines else []
+    if conclusion.errors:
+        conclusion.status = pytest.ExitCode.USAGE_ERROR
+    elif comparison.outcome == "failed" and not choices.warn_only and not choices.update_mode:
+        # A missing test has nobody to fail it, and another plugin may have turned a failure into a pass.
+        conclusion.status = pytest.ExitCode.TESTS_FAILED
+    return conclusion
+
+
+def _presented(measurement: Measurement, comparison: Comparison) -> Comparison:
+    gate = measurement.gates and measurement.choices.against is None
+    return with_commands(comparison, measurement.tally.owners(), measurement.config, gate)
+
+
+def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comparison) -> tuple[str, ...]:
+    if not ledger.seen and not run.tests:
+        if measurement.expects_tests() and (measurement.error or not comparison.ungated):
+            return (measurement.error or _NONE_MARKED,)
+        return comparison.errors if comparison.ungated else ()
+    if measurement.error:
+        return (measurement.error,)
+    if not run.tests and "failed" in run.ungated.values():
+        return ()  # The session fails for that, which says more than that nothing was compared.
+    if not run.tests and not measurement.gates and not run.shard_count:
+        return ("every marked test was skipped or is expected to fail, so nothing was measured.",)
+    return comparison.errors
+
+
+def _summary(measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger) -> list[str]:
+    choices, verbose = measurement.choices, getattr(measurement.config.option, "verbose", 0) > 0
+    if not ledger.seen and not run.tests:
+        return ["No marked test was selected, so nothing was measured."]
+    if measurement.error:
+        return []
+    if measurement.gates:
+        return [comparison_summary(comparison, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)]
+    texts = [run_table(run, verbose=verbose)]
+    if choices.warn_only or choices.update_mode:
+        texts += [
+            failure_message(result, comparison) for result in comparison.tests.values() if comparison.fails(result)
+        ]
+    return texts
+
+
+def _write(measurement: Measurement, run: Run, comparison: Comparison, conclusion: Conclusion) -> None:
+    choices = measurement.choices
+
+    def update() -> str:
+        mode = choices.update_mode or "replace"
+        done = record(
+            choices.baselines, run, partial(unchanged_tests, settings=choices.settings), mode=mode, prune=choices.prune
+        )
+        return (f"{FIRST_BASELINE}\n" if measurement.first_baseline and done.file else "") + str(done)
+
+    def save() -> str:
+        assert choices.save
+        write_run(run, choices.save)
+        return f"Saved the run to {choices.save}."
+
+    def report(path: Path) -> str:
+        judged = measurement.gates or comparison.outcome != "passed"
+        write_report(path, comparison if judged else None, run, warn_only=choices.warn_only)
+        return f"Wrote {path}."
+
+    if (choices.update_mode or measurement.first_baseline) and not measurement.error:
+        conclusion.attempt(update)
+    if choices.save:
+        conclusion.attempt(save)
+    for path in choices.reports:
+        conclusion.attempt(partial(report, path))
+    if choices.timelines and measurement.tally.regions:
+        conclusion.texts.append(log_safe(f"Timelines are in {choices.timelines}; open them in Perfetto."))

@@ -1,0 +1,92 @@
+"""The session that measures: it does so first, lets the ordinary run go ahead, and then concludes."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ...errors import RocprofError
+from ...reports.text import log_safe
+from ..options import given, value_of
+from .enforcer import Enforcer, Orders
+from .selection import Selection
+
+if TYPE_CHECKING:
+    from .choices import Choices
+    from .conclusion import Conclusion
+
+_MEASURING = {"", "baseline", "update", "against", "save", "report", "trace", "counters"}
+_SELECTING = {"only", "shard"}
+_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan", "cacheshow")
+_ORDERS = "rocprof_orders"
+
+
+def activate(config: pytest.Config) -> None:
+    from .choices import read_choices
+
+    try:
+        choices = read_choices(config) if not hasattr(config, "workerinput") else None
+    except RocprofError as error:
+        raise pytest.UsageError(f"pytest-rocprof: {log_safe(str(error))}") from None
+    names, register = given(config), config.pluginmanager.register
+    measures = bool(names & _MEASURING)
+    shard = choices.shard if choices else config.workerinput["rocprof_shard"]  # type: ignore[attr-defined]
+    register(Selection("only" in names or (measures and value_of(config, "only")), shard))
+    if choices is None:
+        if orders := config.workerinput.get(_ORDERS):  # type: ignore[attr-defined]
+            register(Enforcer(orders))
+    else:
+        listing = any(getattr(config.option, name, False) for name in _LISTING)
+        idle = sorted(names - _SELECTING) if not measures else []
+        register(Controller(config, choices, measures and not listing, idle))
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, choices: Choices, measures: bool, idle_options: list[str]) -> None:
+        from ..ledger import Ledger
+        from .measurement import Measurement
+
+        self._config, self._choices, self._idle_options = config, choices, idle_options
+        self._measurement = Measurement(config, choices) if measures else None
+        self._ledger = Ledger()
+        self._orders: Orders | None = None
+        self._conclusion: Conclusion | None = None
+
+    def pytest_sessionstart(self) -> None:
+        """Before xdist starts its workers, and before anything here has touched the GPU."""
+        if self._measurement:
+            from .conclusion import orders_of
+
+            self._measurement.take()
+            self._orders = orders_of(self._measurement)
+            self._config.pluginmanager.register(Enforcer(self._orders))
+            self._config.pluginmanager.register(self._ledger)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput.update({_ORDERS: self._orders, "rocprof_shard": self._choices.shard})
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._measurement and self._orders:
+            from .conclusion import conclude
+
+            self._conclusion = conclude(self._measurement, self._ledger, session)
+            session.exitstatus = self._conclusion.status
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._idle_options:
+            terminalreporter.line(
+                f"rocprof: nothing was measured; --rocprof-{self._idle_options[0]} alone does not gate"
+            )
+        if self._conclusion and self._conclusion.texts:
+            terminalreporter.section("pytest-rocprof")
+            terminalreporter.line("\n\n".join(self._conclusion.texts))
+
+    def pytest_unconfigure(self) -> None:
+        """Last, so that the reason for exit status 4 is not lost above the list of failed tests."""
+        for error in self._conclusion.errors if self._conclusion else ():
+            sys.stdout.flush()
+            print(f"pytest-rocprof: error: {log_safe(error)}", file=sys.stderr)

@@ -1,0 +1,113 @@
+"""Gives each marked test its verdict, in the session's ordinary run. Under xdist this runs in the workers."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypedDict
+
+import pytest
+
+from ... import regions
+from ..fixture import MEASURED_NAMES
+from ..ids import inputs_digest, stable_id
+from ..ledger import TAG
+from ..options import MARKER
+
+
+class Notice(TypedDict):
+    """What measuring found for one test, in values that xdist can send."""
+
+    #: The message to fail with, if any.
+    failure: str
+    #: The test ended a measuring process, and so is not run again.
+    fatal: bool
+    #: The names that were measured; None if the test has no samples, and `failure` says all there is to say.
+    regions: list[str] | None
+    inputs: str
+    properties: list[tuple[str, str]]
+
+
+class Orders(TypedDict):
+    notices: dict[str, Notice]
+    #: Why nothing at all could be measured.
+    error: str
+    warn_only: bool
+
+
+_NOT_COLLECTED = (
+    "this test passed, but no measuring process collected it, so it was not measured. Its id, its marker or its "
+    "selection differs from one process to the next: give it a fixed id, and mark it in the source."
+)
+_OUR_FAILURE = pytest.StashKey[BaseException]()
+_UNMEASURED = pytest.StashKey[str]()
+
+
+class Enforcer:
+    def __init__(self, orders: Orders) -> None:
+        self._orders, notices = orders, orders["notices"]
+        counts = Counter(notice["inputs"] for notice in notices.values())
+        self._by_inputs = {n["inputs"]: test_id for test_id, n in notices.items() if counts[n["inputs"]] == 1}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if notice := self._notice(item):
+            item.user_properties += [pair for pair in notice["properties"] if pair not in item.user_properties]
+            if notice["fatal"]:
+                self._fail(item, notice["failure"], pytest.skip.Exception if self._orders["warn_only"] else None)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(regions.timers, os.getpid(), partial(_noted, item.stash.setdefault(MEASURED_NAMES, set())))
+            yield
+        if not item.get_closest_marker(MARKER):
+            return
+        notice = self._notice(item)
+        unmeasured = item.stash[_UNMEASURED] = self._unmeasured(item, notice)
+        failure = f"pytest-rocprof: {unmeasured}" if unmeasured else notice and notice["failure"]
+        if failure and not self._orders["warn_only"]:
+            self._fail(item, failure)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if item.get_closest_marker(MARKER):
+            ours = call.excinfo is not None and call.excinfo.value is item.stash.get(_OUR_FAILURE, None)
+            setattr(report, TAG, {"test": self._id(item), "ours": ours, "unmeasured": item.stash.get(_UNMEASURED, "")})
+        return report
+
+    def _unmeasured(self, item: pytest.Item, notice: Notice | None) -> str:
+        if notice is None:
+            return self._orders["error"] or _NOT_COLLECTED
+        if notice["regions"] is None and not notice["failure"] and not item.get_closest_marker("xfail"):
+            return "it xfailed in the measuring process only, and so was not measured. Check that it passes alone."
+        if notice["regions"] is None or not (absent := item.stash[MEASURED_NAMES] - {*notice["regions"]}):
+            return ""
+        return (
+            f'the measuring process never got through "{min(absent) or "gpu_profile(...)"}". Repeating an earlier call '
+            "may have changed the test's state: restore it with setup=, or assert after the last measurement."
+        )
+
+    def _notice(self, item: pytest.Item) -> Notice | None:
+        return self._orders["notices"].get(self._id(item)) if item.get_closest_marker(MARKER) else None
+
+    def _id(self, item: pytest.Item) -> str:
+        """Parameters from a set are numbered in another order in each process, so their values decide."""
+        inputs = inputs_digest(item)
+        return self._by_inputs[inputs] if inputs and inputs in self._by_inputs else stable_id(item)
+
+    def _fail(self, item: pytest.Item, message: str, kind: type[BaseException] | None = None) -> None:
+        item.stash[_OUR_FAILURE] = kind(message) if kind else pytest.fail.Exception(message, pytrace=False)
+        raise item.stash[_OUR_FAILURE]
+
+
+@contextmanager
+def _noted(names: set[str], name: str) -> Iterator[None]:
+    yield
+    names.add(name)

@@ -1,0 +1,1 @@
+"""What the older rocprof and rocprofv2 write."""

@@ -1,0 +1,46 @@
+"""rocprof's `results.db`. Kernels are in `KERN` (once `A`) or, where HIP was traced, among the operations in `OPS`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....model.trace import Trace
+from ...io.database import Database, quoted
+from ...io.table import Table, stack
+from ..conventions import is_kernel, is_memory_operation, to_traces
+from .csv_files import locate_columns
+
+_SPAN = {"name": "name", "start": "beginns", "end": "endns"}
+_OPERATION = {**_SPAN, "device": "dev_id", "queue": "queue_id", "correlation": "index"}
+
+
+def holds(database: Database) -> bool:
+    return any({"KernelName", "BeginNs"} & set(database.columns(table)) for table in ("KERN", "A", "OPS", "HIP", "HSA"))
+
+
+def read(database: Database) -> list[Trace]:
+    def select(table: str, fields: dict[str, str]) -> Table:
+        # Until `__section` came, `pid` held the section of the timeline.
+        pid = "pid" if "__section" in database.columns(table) else "proc_id"
+        return database.select(table, {**fields, "pid": pid})
+
+    operations, copies = select("OPS", _OPERATION), select("COPY", _OPERATION)
+    kernels = stack([_kernels(database, table) for table in ("KERN", "A")])
+    if operations.rows:
+        kernels = kernels if "start" in kernels.numbers else operations.where("name", is_kernel)
+        copies = stack([copies, operations.where("name", is_memory_operation)])
+    tables = {"kernels": kernels, "copies": copies}
+    if not database.source.brief:
+        hip = select("HIP", {**_SPAN, "thread": "tid", "correlation": "index"})
+        hsa = select("HSA", {**_SPAN, "thread": "tid"})
+        # An operation's index is that of its HIP call.
+        hsa.numbers["correlation"] = np.zeros(hsa.rows, np.int64)
+        tables |= {"calls": stack([hip, hsa]), "ranges": select("rocTX", {**_SPAN, "thread": "tid"})}
+        if "name" in tables["ranges"].labels:
+            tables["ranges"].labels["name"] = tables["ranges"].labels["name"].renamed(lambda name: name.strip('"'))
+    return to_traces(tables)
+
+
+def _kernels(database: Database, table: str) -> Table:
+    titles = database.columns(table)
+    return database.query({name: quoted(titles[at]) for name, at in locate_columns(titles).items()}, table)

@@ -1,0 +1,95 @@
+"""The SQLite files of the RPD tracer. Its tables are named `rocpd_*` too, but it shares nothing else with rocpd."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ...model.trace import Ints, Trace
+from ..io.database import Database
+from ..io.table import Labels, Table, look_up, positions_in
+from .conventions import counts_blocks, grids_to_work_items, to_traces
+
+_KERNEL = re.compile(r"kernel|^task$|^$", re.IGNORECASE)
+_MEMORY = re.compile(r"copy|fill|memcpy|memset", re.IGNORECASE)
+_MARKER = "apiName = 'UserMarker'"
+_CALL = {"correlation": "id", "pid": "pid", "thread": "tid", "start": "start", "end": "end"}
+_LAUNCH = {
+    "call": "api_ptr_id",
+    **{f"grid_{axis}": f"grid{axis}" for axis in "xyz"},
+    **{f"block_{axis}": f"workgroup{axis}" for axis in "xyz"},
+    "lds_bytes": "groupsegmentsize",
+}
+
+
+def holds(database: Database) -> bool:
+    return bool(database.columns("rocpd_op"))
+
+
+def read(database: Database) -> list[Trace]:
+    operations = _operations(database)
+    tables = {}
+    if not database.source.brief:
+        tables["calls"] = database.select("api", {**_CALL, "name": "apiname"}, f"WHERE NOT {_MARKER}")
+        tables["ranges"] = database.select("api", {**_CALL, "name": "args"}, f"WHERE {_MARKER}")
+    kernels = operations.where("kind", _KERNEL.search)
+    copies = operations.where("kind", lambda kind: _MEMORY.search(kind) and not _KERNEL.search(kind))
+    copies.labels["name"] = copies.labels["kind"]
+    for table in (copies,) if database.source.brief else (copies, kernels):
+        _link_to_calls(database, table, tables.get("calls", Table()))
+    sizes = database.select("rocpd_copyapi", {"call": "api_ptr_id", "size": "size"}) if copies.rows else Table()
+    if sizes.rows and "correlation" in copies.numbers:
+        copies.numbers["size"] = look_up(sizes.numbers["call"], sizes.numbers["size"], copies.numbers["correlation"])
+    if tables and tables["calls"].rows and "correlation" in kernels.numbers:
+        _add_shapes(database, kernels, tables["calls"])
+    traces = to_traces({"kernels": kernels, "copies": copies, **tables})
+    if traces[0].pid is None and database.columns("rocpd_api"):
+        traces[0].pid = next((int(pid) for (pid,) in database.rows("SELECT pid FROM rocpd_api LIMIT 1")), None)
+    return traces
+
+
+def _operations(database: Database) -> Table:
+    columns = {"id": "id", "device": "gpuId", "start": "start", "duration": "`end` - start"}
+    columns |= {"description": "description_id", "type": "opType_id"}
+    table = database.integers("rocpd_op", columns if database.source.brief else {**columns, "queue": "queueId"})
+    numbers = table.numbers
+    numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers.pop("duration")
+    table.labels["kind"] = _strings(database, numbers.pop("type"))
+    table.labels["name"] = _strings(database, numbers.pop("description"))
+    return table
+
+
+def _strings(database: Database, ids: Ints) -> Labels:
+    """Only those asked for: the table also holds the arguments of every API call."""
+    wanted = np.unique(ids)
+    found = dict(database.rows(f"SELECT id, string FROM rocpd_string WHERE id IN ({','.join(map(str, wanted))})"))
+    if len(found) < len(wanted):
+        raise database.source.cut_short("the names of some operations are missing")
+    return Labels([str(found[key] or "") for key in wanted.tolist()], np.searchsorted(wanted, ids).astype(np.int32))
+
+
+def _link_to_calls(database: Database, operations: Table, calls: Table) -> None:
+    """An operation has no process id, but the call that launched it does."""
+    if not operations.rows or not database.columns("rocpd_api_ops"):
+        return
+    ids = operations.numbers["id"]
+    few = f"WHERE op_id IN ({','.join(map(str, ids.tolist()))})" if len(ids) <= 100_000 else ""
+    links = database.select("rocpd_api_ops", {"call": "api_id", "operation": "op_id"}, few)
+    call = operations.numbers["correlation"] = look_up(links.numbers["operation"], links.numbers["call"], ids)
+    if calls.rows:
+        pids = calls.numbers["pid"]
+        operations.numbers["pid"] = look_up(calls.numbers["correlation"], pids, call, int(pids[0]))
+
+
+def _add_shapes(database: Database, kernels: Table, calls: Table) -> None:
+    """The kernels of a graph have no launch of their own, and so no shape."""
+    launches = database.select("rocpd_kernelapi", _LAUNCH)
+    if not launches.rows or launches.numbers.keys() != _LAUNCH.keys():
+        return
+    call = kernels.numbers["correlation"]
+    row = positions_in(launches.numbers.pop("call"), call)
+    for name, column in launches.numbers.items():
+        kernels.numbers[name] = np.where(row >= 0, column[row], -1 if name == "lds_bytes" else 0)
+    in_blocks = calls.labels["name"].map(counts_blocks, np.bool_)[positions_in(calls.numbers["correlation"], call)]
+    grids_to_work_items(kernels, in_blocks)

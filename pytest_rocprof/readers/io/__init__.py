@@ -1,0 +1,1 @@
+"""From bytes to rows: files, CSV, SQLite, JSON and protobuf."""

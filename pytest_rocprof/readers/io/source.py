@@ -1,0 +1,155 @@
+"""One input file: gzipped or not, within limits, and with its progress reported."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ...errors import InputError
+from ...model.units import format_bytes
+
+HEAD_BYTES = 2**16
+MAX_LINE = 2**24
+#: For formats that are read into memory whole.
+MAX_WHOLE_BYTES = 2**32
+#: Real traces shrink up to some 100 times, and gzip's own ceiling is about 1,030.
+MAX_EXPANSION = 500
+#: No ratio is asked of the first bytes that a file unpacks to.
+FREE_EXPANSION_BYTES = 2**26
+_TRACE_NAME = re.compile(
+    r"(kernel_trace\.csv|counter_collection\.csv|\d_results\.(db|json)|\.rpd|\.pftrace|\.pt\.trace\.json)(\.gz)?$"
+)
+
+
+class Source:
+    """A file that a reader is asked about. Its content comes unpacked."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        named: bool = True,
+        brief: bool = False,
+        report: Callable[[Path, float], None] | None = None,
+    ) -> None:
+        self.path = path
+        #: True where the user named this file, and False where it was found in a folder.
+        self.named = named
+        #: True where only a summary follows: launch shapes, resources, queues, ranges and API calls may be left out.
+        self.brief = brief
+        self._report = report
+        self.size = path.stat().st_size
+        with path.open("rb") as file:
+            self.gzipped = file.read(2) == b"\x1f\x8b"
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB."""
+        with self.open(quiet=True) as stream:
+            return stream.read(HEAD_BYTES)
+
+    @cached_property
+    def encoding(self) -> str:
+        return "utf-16" if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+    @cached_property
+    def head_text(self) -> str:
+        return self.head.decode(self.encoding, errors="replace")
+
+    @property
+    def looks_like_trace(self) -> bool:
+        """Whether only a profiler would give a file this name. If it cannot be read, it is damaged, not foreign."""
+        return _TRACE_NAME.search(self.path.name) is not None
+
+    def beside(self, name: str) -> Source:
+        """Another file in the same folder."""
+        return Source(self.path.with_name(name), named=False, brief=self.brief, report=self._report)
+
+    def progress(self, share: float) -> None:
+        """Report how much of the file is read, from 0 to 1. The streams of `open` do so by themselves."""
+        if self._report:
+            self._report(self.path, share)
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}: {problem}")
+
+    def cut_short(self, sign: str) -> InputError:
+        return self.error(
+            f"the file was cut short: {sign}. Copy it again, or record again and let the program exit normally."
+        )
+
+    @contextmanager
+    def open(self, *, quiet: bool = False) -> Iterator[BinaryIO]:
+        with self.path.open("rb") as file, io.BufferedReader(_Content(self, file, quiet), HEAD_BYTES) as stream:
+            yield stream
+
+    def lines(self) -> Iterator[str]:
+        """Each line with its line break, which is always `\\n`."""
+        with self.open() as stream:
+            text = io.TextIOWrapper(stream, self.encoding, errors="replace")
+            while line := text.readline(MAX_LINE):
+                if len(line) == MAX_LINE:
+                    raise self.error(f"a line is longer than the limit of {format_bytes(MAX_LINE)}. Is this a trace?")
+                yield line
+
+    def read(self) -> bytearray:
+        """The whole content."""
+        content = bytearray()
+        with self.open() as stream:
+            while max(self.size, len(content)) <= MAX_WHOLE_BYTES:
+                if not (block := stream.read(2**22)):
+                    return content
+                content += block
+        raise self.error(
+            f"it holds more than {format_bytes(MAX_WHOLE_BYTES)}, the limit for this format. "
+            "Record a shorter trace, or one as CSV or rocpd, which have no such limit."
+        )
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Path]:
+        """A path that holds the content, for libraries that take no stream."""
+        if not self.gzipped:
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile(prefix="rocprof-gate-") as copy, self.open() as stream:
+            shutil.copyfileobj(stream, copy, 2**20)
+            copy.flush()
+            yield Path(copy.name)
+
+
+class _Content(io.RawIOBase):
+    def __init__(self, source: Source, file: io.BufferedReader, quiet: bool) -> None:
+        self._source, self._file, self._quiet = source, file, quiet
+        self._stream = gzip.GzipFile(fileobj=file) if source.gzipped else file
+        self._delivered = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        source = self._source
+        try:
+            count = self._stream.readinto(buffer)
+        except EOFError:
+            raise source.cut_short("its gzip stream has no end") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise source.error(f"its gzip stream is damaged ({error}). Copy the file again.") from None
+        self._delivered += count
+        consumed = self._file.tell()
+        if self._delivered > FREE_EXPANSION_BYTES + consumed * MAX_EXPANSION:
+            raise source.error(
+                f"it unpacks to more than {MAX_EXPANSION} times its size, the limit. If it is a trace, gunzip it first."
+            )
+        if not self._quiet:
+            source.progress(consumed / max(source.size, 1))
+        return count

@@ -1,0 +1,275 @@
+"""Rows as columns, under field names that all readers share, and the model's tables made from them.
+
+| Fields | Hold |
+|---|---|
+| those in `TEXT_FIELDS` | text |
+| `value`, and `counter:` with a counter's name | floats, NaN where there is none |
+| any other | whole numbers |
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model.kernel import Kernel, Resources
+from ...model.rounds import groups
+from ...model.trace import Dispatches, Ints, Spans
+
+COUNTER = "counter:"
+TEXT_FIELDS = frozenset({"name", "kind", "counter", "agent", "source_agent", "product"})
+GRID = ("grid_x", "grid_y", "grid_z")
+BLOCK = ("block_x", "block_y", "block_z")
+#: What a summary does without.
+DETAILS = frozenset({*GRID, *BLOCK, *Resources._fields, "queue", "thread"})
+CHUNK_ROWS = 20_000
+
+Selection = NDArray[Any]
+
+
+def is_float(name: str) -> bool:
+    return name == "value" or name.startswith(COUNTER)
+
+
+def column_key(title: str) -> str:
+    """What is left of a column's title whatever its letter case, and however its words are joined."""
+    return re.sub(r"[\s_-]", "", title.lower())
+
+
+def locate(fields: Mapping[str, str], titles: Sequence[str]) -> dict[str, int]:
+    """The position of each field that is among the titles. `fields` gives the titles it may have, between spaces."""
+    keys = [column_key(title) for title in titles]
+    found = {name: [key for key in map(column_key, known.split()) if key in keys] for name, known in fields.items()}
+    return {name: keys.index(present[0]) for name, present in found.items() if present}
+
+
+class Labels(NamedTuple):
+    """A text column: its distinct texts, and each row's position among them."""
+
+    texts: list[str]
+    codes: Ints
+
+    def map(self, function: Callable[[str], Any], dtype: type[np.generic]) -> NDArray[Any]:
+        return np.array([function(text) for text in self.texts], dtype)[self.codes]
+
+    def renamed(self, function: Callable[[str], str]) -> Labels:
+        """Only the texts that some row has, and those that become equal as one."""
+        used = np.zeros(len(self.texts), np.bool_)
+        used[self.codes] = True
+        known: dict[str, int] = {}
+        codes = [known.setdefault(function(t), len(known)) if u else 0 for t, u in zip(self.texts, used, strict=True)]
+        return Labels(list(known), np.array(codes, np.int32)[self.codes])
+
+
+@dataclass
+class Table:
+    rows: int = 0
+    numbers: dict[str, NDArray[Any]] = field(default_factory=dict)
+    labels: dict[str, Labels] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+        builder, remaining = TableBuilder(fields), iter(rows)
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            for name, values in zip(fields, zip(*chunk, strict=True), strict=True):
+                builder.add(name, values)
+        return builder.table()
+
+    def take(self, selection: Selection) -> Table:
+        """The rows at some positions, or where a mask is true."""
+        if selection.dtype == np.bool_:
+            if selection.all():
+                return self
+            selection = np.flatnonzero(selection)
+        return Table(
+            len(selection),
+            {name: column[selection] for name, column in self.numbers.items()},
+            {name: Labels(column.texts, column.codes[selection]) for name, column in self.labels.items()},
+        )
+
+    def where(self, name: str, test: Callable[[str], object]) -> Table:
+        """The rows whose text in one field passes a test."""
+        return self.take(self.labels[name].map(lambda text: bool(test(text)), np.bool_))
+
+    def by_process(self) -> dict[int | None, Table]:
+        pids = self.numbers.get("pid")
+        if pids is None or not self.rows:
+            return {None: self} if self.rows else {}
+        if (pids == pids[0]).all():
+            return {int(pids[0]): self}
+        return {pid: self.take(positions) for pid, positions in groups(pids)}
+
+
+class TableBuilder:
+    """Gathers columns a chunk at a time, each in the least memory that holds it."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        self._chunks: dict[str, list[NDArray[Any]]] = {name: [] for name in fields}
+        self._texts: dict[str, dict[str, int]] = {name: {} for name in self._chunks if name in TEXT_FIELDS}
+
+    def add(self, name: str, values: Any) -> None:
+        if name in self._texts:
+            self._chunks[name].append(self._intern(name, values))
+        elif is_float(name):
+            self._chunks[name].append(np.array(values, np.float64))
+        else:
+            column = np.asarray(values, np.int64)
+            small = not len(column) or (column.min() >= -(2**31) and column.max() < 2**31)
+            self._chunks[name].append(column.astype(np.int32 if small else np.int64))
+
+    def add_coded(self, name: str, texts: Sequence[str], codes: Ints) -> None:
+        self._chunks[name].append(self._intern(name, texts)[codes])
+
+    def _intern(self, name: str, texts: Sequence[str]) -> Ints:
+        known = self._texts[name]
+        return np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
+
+    def table(self) -> Table:
+        table = Table()
+        for name, chunks in self._chunks.items():
+            column = np.concatenate(chunks or [np.empty(0, np.float64 if is_float(name) else np.int32)])
+            chunks.clear()
+            table.rows = len(column)
+            if name in self._texts:
+                table.labels[name] = Labels([str(text) for text in self._texts[name]], column)
+            else:
+                table.numbers[name] = column
+        return table
+
+
+class Records:
+    """Rows that arrive one at a time and for several tables, each table with its own fields."""
+
+    def __init__(self, fields: Mapping[str, Sequence[str]]) -> None:
+        self._fields = fields
+        self._rows: dict[str, list[Sequence[Any]]] = {kind: [] for kind in fields}
+
+    def add(self, kind: str, *values: Any) -> None:
+        self._rows[kind].append(values)
+
+    def tables(self) -> dict[str, Table]:
+        return {kind: Table.of(self._fields[kind], rows) for kind, rows in self._rows.items()}
+
+
+def distinct_rows(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """One row of each distinct combination of values, and every row's position among those."""
+    rows = len(columns[0])
+    code: Ints = np.zeros(rows, np.int32)
+    first: Ints = np.zeros(min(rows, 1), np.int64)
+    for column in columns:
+        # Most columns follow from the kernel's name, and so need no sort.
+        if not np.array_equal(column[first][code], column):
+            values, position = np.unique(column, return_inverse=True)
+            _, first, code = np.unique(code * np.int64(len(values)) + position, return_index=True, return_inverse=True)
+    return first, code.astype(np.int32)
+
+
+def positions_in(keys: Ints, wanted: Ints) -> Ints:
+    """Where each wanted value first stands among the keys, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    order = np.argsort(keys, kind="stable")
+    found = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
+    return np.where(keys[found] == wanted, found, -1)
+
+
+def look_up(keys: Ints, values: Ints, wanted: Ints, default: int = 0) -> Ints:
+    return np.append(values, np.array(default, values.dtype))[positions_in(keys, wanted)]
+
+
+def to_dispatches(table: Table) -> Dispatches:
+    """A shape of 0 and a resource of -1 stand for one that is not known."""
+    if not table.rows:
+        return Dispatches()
+    numbers, names = table.numbers, table.labels["name"].renamed(str)
+    details = [name for name in (*GRID, *BLOCK, *Resources._fields) if name in numbers]
+    kernels, resources, kernel = [Kernel(name) for name in names.texts], [], names.codes
+    if details:
+        first, kernel = distinct_rows([names.codes, *(numbers[name] for name in details)])
+        values = zip(*(numbers[name][first].tolist() for name in details), strict=True)
+        rows = [dict(zip(details, row, strict=True)) for row in values]
+        kernels = [
+            Kernel(names.texts[code], _shape(row, GRID), _shape(row, BLOCK))
+            for code, row in zip(names.codes[first].tolist(), rows, strict=True)
+        ]
+        resources = [Resources(*(row[f] if row.get(f, -1) >= 0 else None for f in Resources._fields)) for row in rows]
+    timed = "start" in numbers and "end" in numbers
+    return Dispatches(
+        kernels=kernels,
+        resources=resources,
+        kernel=kernel,
+        start_ns=_wide(numbers["start"]) if timed else None,
+        end_ns=_wide(numbers["end"]) if timed else None,
+        queued_ns=_wide(numbers["queued"]) if timed and "queued" in numbers else None,
+        device=numbers.get("device"),
+        queue=numbers.get("queue"),
+        correlation=numbers.get("correlation"),
+        counters={
+            name.removeprefix(COUNTER): column
+            for name, column in numbers.items()
+            if name.startswith(COUNTER) and not np.isnan(column).all()
+        },
+    )
+
+
+def to_spans(table: Table | None, rename: Callable[[str], str] = str) -> Spans:
+    if table is None or not table.rows:
+        return Spans()
+    numbers, names = table.numbers, table.labels["name"].renamed(rename)
+    return Spans(
+        names=names.texts,
+        name=names.codes,
+        start_ns=_wide(numbers["start"]),
+        end_ns=_wide(numbers["end"]),
+        thread=numbers.get("thread"),
+        device=numbers.get("device"),
+        correlation=numbers.get("correlation"),
+        size_bytes=_wide(numbers["size"]) if "size" in numbers and numbers["size"].any() else None,
+    )
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    """The rows of several tables, with the fields that all of them have."""
+    tables = [table for table in tables if table.rows]
+    if len(tables) < 2:
+        return tables[0] if tables else Table()
+    fields = set.intersection(*({*table.numbers, *table.labels} for table in tables))
+    builder = TableBuilder(sorted(fields))
+    for table in tables:
+        for name in fields:
+            if name in table.labels:
+                builder.add_coded(name, *table.labels[name])
+            else:
+                builder.add(name, table.numbers[name])
+    return builder.table()
+
+
+def counter_columns(values: Table, row: Ints, rows: int) -> dict[str, NDArray[np.float64]]:
+    """Turn `counter` and `value` into a column for each counter, adding up a dispatch's hardware instances.
+
+    `row` is the dispatch of each value, among `rows`; -1 leaves a value out.
+    """
+    columns = {}
+    counters, value = values.labels["counter"].renamed(str.strip), values.numbers["value"]
+    for code, positions in groups(counters.codes):
+        positions = positions[row[positions] >= 0]
+        sums = np.bincount(row[positions], value[positions], rows)
+        columns[COUNTER + counters.texts[code]] = np.where(np.bincount(row[positions], minlength=rows), sums, np.nan)
+    return columns
+
+
+def _wide(column: Ints) -> Ints:
+    """Times and sizes, held to where no difference of two overflows. What lay outside stays plainly wrong."""
+    wide = column.astype(np.int64, copy=False)
+    return np.clip(wide, -1, 2**62, out=wide)
+
+
+def _shape(row: Mapping[str, int], fields: Sequence[str]) -> tuple[int, ...]:
+    """Where a file gives only the product of the three sizes, it stands as the first."""
+    return tuple(max(row.get(name, 1), 1) for name in fields) if row.get(fields[0], 0) > 0 else ()
