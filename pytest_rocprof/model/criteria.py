@@ -40,3 +40,7 @@ class Criteria:
     budgets: Mapping[str, float] = field(default_factory=dict)
     counter_limits: Mapping[str, CounterLimit] = field(default_factory=dict)
     work: Mapping[str, float] = field(default_factory=dict)
+    #: Which of "host" and "memory" are gated against the baseline too.
+    gate: tuple[str, ...] = ()
+    #: The least speed-up over the case's reference that passes.
+    min_speedup: float | None = None

@@ -28,6 +28,13 @@ class Counter(NamedTuple):
     dispatches: int
 
 
+class Pacing(NamedTuple):
+    """How a baseline's test was repeated in each process. The gate does the same, to reach the same power state."""
+
+    warmup: int
+    rounds: int
+
+
 @dataclass(frozen=True)
 class Process:
     """One test in one fresh process: the unit that the statistics count."""
@@ -51,6 +58,10 @@ class Process:
     versions: Mapping[str, str] = field(default_factory=dict)
     #: The hashed card, or empty.
     card: str = ""
+    #: The time in each round for which at least one kernel ran. It is less than `total` where kernels overlap.
+    busy: Samples | None = None
+    #: GPU time of each round of the case's reference, which is measured in turn with the subject.
+    reference: Samples | None = None
 
     @property
     def rounds(self) -> int:
@@ -75,6 +86,10 @@ class Entry:
     warnings: tuple[str, ...] = ()
     #: Whether the caches were emptied before each round. Cold and warm times cannot be compared.
     cold_cache: bool = False
+    #: The name of the case, with which the id ends. The cases of one test make a sweep.
+    case: str = ""
+    #: None in format 1, where every test was repeated for a fixed time.
+    pacing: Pacing | None = None
 
     @property
     def timed(self) -> bool:

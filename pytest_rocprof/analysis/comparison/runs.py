@@ -103,7 +103,8 @@ def _comparison(
 ) -> Comparison:
     tests = {result.id: result for result in sorted(results, key=_worst_first)}
     ungated = coverage.ungated_tests(baseline, run)
-    return Comparison(tests, settings, run.backend, run.device, tuple(errors), tuple(notes), ungated)
+    commits = baseline.commit, run.commit
+    return Comparison(tests, settings, run.backend, run.device, tuple(errors), tuple(notes), ungated, commits=commits)
 
 
 def _worst_first(result: Result) -> tuple[int, float, str]:

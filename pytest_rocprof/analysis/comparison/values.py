@@ -38,6 +38,11 @@ class Settings:
     min_processes: int = 1
     #: The run is one shard judged on its own, so the other shards and their tests are not expected.
     one_shard: bool = False
+    #: Which of "host" and "memory" are gated in every test.
+    gate: tuple[str, ...] = ()
+    #: A fixed number of processes for each suspect. None measures it until it is settled, or up to `max_processes`.
+    processes: int | None = None
+    max_processes: int = 30
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Series:
     """The verdict on a test's total, one of its kernels, or its copies in one direction."""
 
     name: str
-    kind: Literal["total", "kernel", "copy"]
+    kind: Literal["total", "busy", "host", "kernel", "copy"]
     verdict: Verdict
     before: Side | None
     after: Side | None
@@ -88,6 +93,20 @@ class Series:
     notes: tuple[str, ...] = ()
     #: The standard deviation of the median between processes, as a fraction.
     noise: float | None = None
+    #: The p-value over the processes, which decides. It is the one to show; `p_value` is kept for programs.
+    deciding_p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """The reference's GPU time divided by the subject's."""
+
+    value: float
+    #: With 90% confidence; None with too few processes.
+    interval: tuple[float, float] | None = None
+    #: The case's `min_speedup`, and the baseline's value.
+    minimum: float | None = None
+    before: float | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +134,20 @@ class Result:
     location: tuple[str, int] | None = None
     #: Shell commands by purpose ("reproduce", "accept"), filled in by the plugin or the command line.
     commands: Mapping[str, str] = field(default_factory=dict)
+    #: It is inconclusive, with an estimate beyond the threshold. Such a test is never shown as a plain pass.
+    looks_slower: bool = False
+    #: The schedule would give it another process.
+    undecided: bool = False
+    #: What would help. Many tests get the same sentences, so a report says each once.
+    advice: tuple[str, ...] = ()
+    #: The time for which the GPU was busy, where kernels overlap; and host time, where it is gated or has moved.
+    busy: Series | None = None
+    host: Series | None = None
+    #: The name of the case, with which the id ends. The cases of one test make a sweep.
+    case: str = ""
+    #: By unit, such as "TFLOP/s": the rate before and after.
+    throughput: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    speedup: Speedup | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +161,17 @@ class Comparison:
     errors: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     ungated: Mapping[str, str] = field(default_factory=dict)
+    #: What every report says beside its headline, such as that the check of the device was overridden.
+    caveats: tuple[str, ...] = ()
+    #: Where the baseline and the current run came from (files or a git ref), and their commits; "" is unknown.
+    sources: tuple[str, str] = ("", "")
+    commits: tuple[str, str] = ("", "")
+    #: Shell commands for the whole comparison, by purpose: "against" settles the tests that look slower.
+    commands: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def unconfirmed(self) -> list[Result]:
+        return [result for result in self.tests.values() if result.looks_slower]
 
     def fails(self, result: Result) -> bool:
         undecided = (Verdict.INCONCLUSIVE, Verdict.NEW, Verdict.MISSING)
