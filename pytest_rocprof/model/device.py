@@ -15,6 +15,9 @@ class Device:
     compute_units: int = 0
     #: The individual card, from `card_id`. It is shown, but plays no part in choosing a baseline.
     card: str = field(default="", compare=False)
+    #: The PCI vendor and device id in lower-case hex, such as "1002:74a1". Unlike the product name, it does not depend
+    #: on the installed software.
+    pci_id: str = ""
 
     def __str__(self) -> str:
         details = [self.architecture, f"{self.compute_units} CUs" if self.compute_units else ""]
