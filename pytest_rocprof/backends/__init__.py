@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from ..errors import MeasureError, UsageError
 from ..hookspecs import hookimpl, hooks
@@ -30,6 +31,17 @@ def all_backends() -> dict[str, Backend]:
         for backend in offered:
             found.setdefault(backend.name, backend)
     return found
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    #: What to tell the user before measuring: why `auto` fell back, or a warning. Usually empty.
+    note: str = ""
+
+
+def decide(name: str, environment: Mapping[str, str], *, check: bool = True, command: Sequence[str] = ()) -> Choice:
+    """Choose the backend for measuring `command`, which by default is this interpreter."""
+    return Choice(choose_backend(name, environment, check=check))
 
 
 def choose_backend(name: str, environment: Mapping[str, str], *, check: bool = True) -> Backend:

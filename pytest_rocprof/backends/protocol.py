@@ -42,6 +42,15 @@ class CounterPlan(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Backlog(NamedTuple):
+    """What a profiler that writes its files at exit holds so far, over a measuring process and its children."""
+
+    #: Roughly how many records (dispatches, copies, API calls, counter rows) are waiting to be written.
+    records: int = 0
+    #: The size of its temporary and output files. While this changes, the profiler is not hung.
+    size_bytes: int = 0
+
+
 class Capture(Protocol):
     """Made once in a measuring process, before any test module is imported."""
 
@@ -88,3 +97,9 @@ class Backend(Protocol):
 
     def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
         """Expand presets and split into passes. Raises `UsageError` if the backend has no counters."""
+
+
+def backlog(backend: Backend, request: Request) -> Backlog:
+    """Ask the backend's optional `backlog(request)` method. Works in the gate and in the measuring process."""
+    ask = getattr(backend, "backlog", None)
+    return ask(request) if ask else Backlog()

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,16 +17,18 @@ from ...model.device import Device
 from ...model.trace import Trace, Window
 from .. import remedies
 from ..profiler_guard import ProfilerGuard
-from ..protocol import Capture, CounterPlan, Launch, Request
+from ..protocol import Backlog, Capture, CounterPlan, Launch, Request
 from .hip import Hip
 from .tool import EXECUTABLE_VARIABLE, NAME, Tool, inspect, locate
 
-_OUTPUT = "rocprofv3"
+_OUTPUT, _SPOOL = "rocprofv3", "spool"
+#: The size of a dispatch in rocprofv3's temporary files, from ROCm 6.2 to 7.0.
+_RECORD_BYTES = 184
 _KERNEL_FILES = ("*_kernel_trace.csv", "*_counter_collection.csv", "*_results.db")
 #: Counting serialises kernels, and collectives that wait for each other would then deadlock.
 _COLLECTIVES = r"(nccl|rccl|msccl|NCCL|RCCL|MSCCL)\w*[Kk]ernel"
 #: The other ROCPROF_ variables are flags by another name, and would change what is recorded.
-_HARMLESS = ("ROCPROF_LOG_LEVEL", "ROCPROF_TMPDIR")
+_HARMLESS = ("ROCPROF_LOG_LEVEL",)
 
 
 class Rocprofv3Backend:
@@ -74,11 +77,17 @@ class Rocprofv3Backend:
             for name, value in environment.items()
             if name != "ROCPROFILER_REGISTER_LIBRARY" and (name in _HARMLESS or not name.startswith("ROCPROF_"))
         }
+        # By default rocprofv3 keeps its temporary files in whatever the working directory is at the time.
+        cleaned["ROCPROF_TMPDIR"] = str(request.folder.absolute() / _SPOOL)
         return Launch([tool.path, *_arguments(tool, request), "--", *command], cleaned)
 
     def capture(self, request: Request) -> Capture:
         _note_machine(request.folder, os.getpid(), os.environ, {})
         return Rocprofv3Capture()
+
+    def backlog(self, request: Request) -> Backlog:
+        spooled = _size_bytes(request.folder / _SPOOL)
+        return Backlog(spooled // _RECORD_BYTES, spooled + _size_bytes(request.folder / _OUTPUT))
 
     def collect(self, request: Request) -> list[Trace]:
         from ...readers import read_traces
@@ -160,6 +169,15 @@ def _arguments(tool: Tool, request: Request) -> list[str]:
     if root.name == "_rocm_sdk_core" and "--rocm-root" in tool.flags:  # Else it loads a second LLVM.
         arguments += ["--rocm-root", str(root)]
     return [*arguments, "--output-format", tool.output_format, "-d", str(request.folder / _OUTPUT), "-o", "%pid%"]
+
+
+def _size_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # rocprofv3 removes its temporary files as it finishes.
+                total += os.stat(f"{parent}/{name}").st_size
+    return total
 
 
 def _no_gpu(environment: Mapping[str, str]) -> str:
