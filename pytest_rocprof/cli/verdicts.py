@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.comparison.values import Comparison, Settings, Verdict
+from ..model.criteria import parse_gate
 from ..model.run import Run
 from ..model.units import parse_duration_ns, parse_percent
 from ..reports.annotations import annotations_here
@@ -27,6 +28,7 @@ _CSV_KEYS = ["test", "test_verdict", "kind", "name", "verdict", "statistic", "ch
 def add_criteria(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threshold", default="3%", metavar="PERCENT", help="the smallest slowdown that fails (3%%)")
     parser.add_argument("--floor", metavar="TIME", help="a slowdown of less than this never fails, as in 1us")
+    parser.add_argument("--gate", default="", metavar="host,memory", help="also gate host time, peak memory or both")
 
 
 def add_verdict_options(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +54,7 @@ def settings_of(args: argparse.Namespace) -> Settings:
         threshold=parse_percent(args.threshold, "--threshold"),
         floor_ns=None if args.floor is None else parse_duration_ns(args.floor, "--floor"),
         strict=getattr(args, "strict", False),
+        gate=parse_gate(args.gate, "--gate"),
     )
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .units import parse_percent
+from ..errors import UsageError
+from .units import parse_choice, parse_percent
 
 #: Amounts of work per round, from which throughput is shown.
 WORK = ("flops", "bytes", "items")
+#: What can be gated on request, besides GPU time.
+GATES = ("host", "memory")
 
 
 class CounterLimit(NamedTuple):
@@ -24,6 +28,14 @@ def parse_counter_limit(value: object, what: str) -> CounterLimit:
     text = str(value).strip()
     fraction = parse_percent(text.lstrip("+-"), what)
     return CounterLimit(None if text.startswith("-") else fraction, None if text.startswith("+") else fraction)
+
+
+def parse_gate(value: object, what: str) -> tuple[str, ...]:
+    """Read `"host,memory"`, or a list of those names."""
+    names = re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | set | frozenset):
+        raise UsageError(f'{what} must be "host", "memory" or both, not {value!r}.')
+    return tuple(sorted({parse_choice(name, GATES, what) for name in names}))
 
 
 @dataclass(frozen=True)

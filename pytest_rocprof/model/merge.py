@@ -72,6 +72,8 @@ def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:
         processes=tuple(process for entry in entries for process in entry.processes),
         counters=_merge_counters(entries),
         criteria=next((entry.criteria for entry in reversed(entries) if entry.criteria != Criteria()), Criteria()),
+        case=max(entry.case for entry in entries),
+        pacing=next((entry.pacing for entry in entries if entry.pacing), None),
         inputs=max(entry.inputs for entry in entries),
         location=next((entry.location for entry in reversed(entries) if entry.location), None),
         error=next((entry.error for entry in entries if entry.error), ""),
@@ -91,8 +93,8 @@ def _merge_counters(entries: Sequence[Entry]) -> dict[Kernel, dict[str, Counter]
     return merged
 
 
-def _detail(device: Device) -> tuple[bool, bool, str]:
-    return bool(device.architecture), bool(device.compute_units), device.product
+def _detail(device: Device) -> tuple[bool, bool, bool, str]:
+    return bool(device.pci_id), bool(device.architecture), bool(device.compute_units), device.product
 
 
 def _once(texts: Iterable[str]) -> tuple[str, ...]:

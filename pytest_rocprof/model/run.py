@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .criteria import Criteria
@@ -113,6 +113,15 @@ class Run:
     #: UTC, in ISO 8601: the commit's date where there is one, else the time of measuring.
     date: str = ""
     warnings: tuple[str, ...] = ()
+
+
+def with_gate(run: Run, gate: tuple[str, ...]) -> Run:
+    """Add the session's `gate` to each test's criteria, so that the saved run gets the same verdict elsewhere."""
+    tests = {
+        key: replace(entry, criteria=replace(entry.criteria, gate=tuple(sorted({*entry.criteria.gate, *gate}))))
+        for key, entry in run.tests.items()
+    }
+    return replace(run, tests=tests)
 
 
 def enclosing(entry_id: str) -> list[str]:

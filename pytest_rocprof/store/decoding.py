@@ -1,122 +1,156 @@
-"""A run from the JSON values of its file, which have passed the schema."""
+"""Builds a run from its decoded file, and checks what the types cannot: references to tables, and sample counts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from ..model.criteria import CounterLimit, Criteria
 from ..model.device import Device
 from ..model.kernel import Kernel, Resources
-from ..model.run import Counter, Entry, Process, Run
+from ..model.run import Counter, Entry, Pacing, Process, Run
 from ..model.samples import MIN_KEPT, Samples
-from .schema import Damage
+from . import schema
+from .schema import LONGEST_NS, Damage, Series
 
-#: Far above any real count or duration (two years, in ns), and low enough that arithmetic on ranks cannot overflow.
-_MOST_SAMPLES, _LONGEST_NS = 2**40, 2**56
+#: Far above any real count, and low enough that arithmetic on ranks cannot overflow.
+_MOST_SAMPLES = 2**40
 _MOST_SHARDS = 10_000
+_NO_RESOURCES = Resources()
 
-_Row = TypeVar("_Row")
+_Value = TypeVar("_Value")
 _Place = tuple[object, ...]
 
 
 class _Tables(NamedTuple):
-    kernels: dict[str, tuple[Kernel, Resources | None]]
-    environments: dict[str, dict[str, Any]]
+    kernels: dict[str, Kernel]
+    resources: dict[str, Resources]
+    environments: dict[str, schema.Environment]
 
 
-def decode(document: dict[str, Any]) -> Run:
-    kernels = {key: _kernel(key, row, document["names"]) for key, row in document["kernels"].items()}
-    tables = _Tables(kernels, {"": {}, **document["environments"]})
-    shards = document.get("shards", {"count": 0, "held": []})
-    if not max(shards["held"], default=0) <= shards["count"] <= _MOST_SHARDS:
-        raise Damage("these are not the shards of a suite", "shards")
+def decode(document: schema.Document) -> Run:
+    tables = _Tables({}, {}, {"": schema.Environment(), **document.environments})
+    for key, row in document.kernels.items():
+        name = _look_up(document.names, row.name, "names", ("kernels", key))
+        tables.kernels[key] = Kernel(name, row.grid, row.block)
+        used = Resources(*map(_optional, (row.vgpr, row.agpr, row.sgpr, row.lds_bytes, row.scratch_bytes)))
+        if used != _NO_RESOURCES:
+            tables.resources[key] = used
+    shards = document.shards or schema.Shards(0, [])
+    if not max(shards.held, default=0) <= shards.count <= _MOST_SHARDS:
+        raise Damage(f"shards are numbered from 1 to their count, which is at most {_MOST_SHARDS:,}", "shards")
     return Run(
-        tests={test_id: _entry(test, tables, ("tests", test_id)) for test_id, test in document["tests"].items()},
-        backend=document["backend"],
-        device=Device(**document["device"]),
-        complete=document.get("complete", True),
-        ungated=document.get("ungated", {}),
-        shards=frozenset(shards["held"]),
-        shard_count=shards["count"],
-        commit=document.get("commit", ""),
-        date=document.get("date", ""),
-        warnings=tuple(document.get("warnings", ())),
+        tests={test_id: _entry(test, tables, ("tests", test_id)) for test_id, test in document.tests.items()},
+        backend=document.backend,
+        device=Device(**msgspec.structs.asdict(document.device)),
+        complete=document.complete,
+        ungated=document.ungated,
+        shards=frozenset(shards.held),
+        shard_count=shards.count,
+        commit=document.commit,
+        date=document.date,
+        warnings=document.warnings,
     )
 
 
 def decode_criteria(values: Mapping[str, Any]) -> Criteria:
-    return Criteria(
-        threshold=values.get("threshold"),
-        kernel_thresholds=tuple((glob, threshold) for glob, threshold in values.get("kernel_thresholds", ())),
-        floor_ns=values.get("floor_ns"),
-        budgets=values.get("budgets", {}),
-        counter_limits={name: CounterLimit(*limit) for name, limit in values.get("counter_limits", {}).items()},
-        work=values.get("work", {}),
-    )
+    return msgspec.convert(values, Criteria)
 
 
-def _kernel(key: str, row: dict[str, Any], names: dict[str, str]) -> tuple[Kernel, Resources | None]:
-    name = _look_up(names, row["name"], "names", ("kernels", key))
-    resources = Resources(*map(row.get, Resources._fields))
-    kernel = Kernel(name, tuple(row.get("grid", ())), tuple(row.get("block", ())))
-    return kernel, None if resources == Resources() else resources
+def _criteria(stored: schema.Criteria) -> Criteria:
+    values = {name: _optional(value) for name, value in msgspec.structs.asdict(stored).items()}
+    values["counter_limits"] = {name: CounterLimit(*limit) for name, limit in stored.counter_limits.items()}
+    return Criteria(**values)
 
 
-def _entry(test: dict[str, Any], tables: _Tables, place: _Place) -> Entry:
+def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
     counters = {
-        _look_up(tables.kernels, key, "kernels", place)[0]: {name: Counter(*pair) for name, pair in values.items()}
-        for key, values in test.get("counters", {}).items()
+        _look_up(tables.kernels, key, "kernels", place): {name: Counter(*pair) for name, pair in values.items()}
+        for key, values in test.counters.items()
     }
+    samples = _samples(test, place)
     return Entry(
-        processes=tuple(_process(each, tables, (*place, "processes", n)) for n, each in enumerate(test["processes"])),
+        processes=tuple(
+            _process(each, samples, tables, (*place, "processes", n)) for n, each in enumerate(test.processes)
+        ),
         counters=counters,
-        criteria=decode_criteria(test.get("criteria", {})),
-        inputs=test.get("inputs", ""),
-        location=(test["location"][0], test["location"][1]) if "location" in test else None,
-        error=test.get("error", ""),
-        warnings=tuple(test.get("warnings", ())),
-        cold_cache=test.get("cold_cache", False),
+        criteria=_criteria(test.criteria or schema.Criteria()),
+        inputs=test.inputs,
+        location=_optional(test.location),
+        error=test.error,
+        warnings=test.warnings,
+        cold_cache=test.cold_cache,
+        case=test.case,
+        pacing=Pacing(test.pacing.warmup, test.pacing.rounds) if test.pacing else None,
     )
 
 
-def _process(process: dict[str, Any], tables: _Tables, place: _Place) -> Process:
-    kernels, resources = {}, {}
-    for key, series in process["kernels"].items():
-        kernel, used = _look_up(tables.kernels, key, "kernels", place)
-        kernels[kernel] = _samples(series, place, key)
-        if used:
-            resources[kernel] = used
-    environment = _look_up(tables.environments, process.get("environment", ""), "environments", place)
+def _process(process: schema.Process, samples: Iterator[Samples], tables: _Tables, place: _Place) -> Process:
+    """`samples` yields this process's series next, in the order of `_series_of`."""
+    try:
+        kernels = [tables.kernels[key] for key in process.kernels]
+    except KeyError as error:
+        raise Damage(f'"{error.args[0]}" is not in the "kernels" table', *place) from None
+    environment = _look_up(tables.environments, process.environment, "environments", place)
+    of_rounds = dict(zip(_series_of_rounds(process), samples, strict=False))
+    if process.busy == schema.SAME_AS_TOTAL:
+        of_rounds["busy"] = of_rounds["total"]
     return Process(
-        total=_samples(process["total"], place, "total"),
-        kernels=kernels,
-        resources=resources,
-        copies={name: _samples(series, place, name) for name, series in process.get("copies", {}).items()},
-        copy_bytes=process.get("copy_bytes", {}),
-        host=_samples(process["host"], place, "host") if "host" in process else None,
-        device_ns=process.get("device_ns", {}),
-        readings=process.get("readings", {}),
-        versions=environment.get("versions", {}),
-        card=environment.get("card", ""),
+        copies=dict(zip(process.copies, samples, strict=False)),
+        kernels=dict(zip(kernels, samples, strict=False)),
+        resources={tables.kernels[key]: tables.resources[key] for key in process.kernels if key in tables.resources},
+        copy_bytes=process.copy_bytes,
+        device_ns=process.device_ns,
+        readings=process.readings,
+        versions=environment.versions,
+        card=environment.card,
+        **of_rounds,
     )
 
 
-def _samples(series: Any, place: _Place, key: str) -> Samples:
-    if type(series) is not list or len(series) < 2 or set(map(type, series)) != {int} or min(series) < 0:
-        raise Damage("samples must be a count and at least one duration, all whole and not negative", *place, key)
-    count, ns = series[0], list(accumulate(series[1:]))
-    if not min(count, MIN_KEPT) <= len(ns) <= count <= _MOST_SAMPLES:
-        raise Damage(f"{len(ns)} durations cannot stand for {count} samples", *place, key)
-    if ns[-1] > _LONGEST_NS:
-        raise Damage("a duration is impossibly long", *place, key)
-    return Samples(np.array(ns, dtype=np.int64), count)
+def _series_of_rounds(process: schema.Process) -> dict[str, Series]:
+    members = {"total": process.total, "host": process.host, "busy": process.busy, "reference": process.reference}
+    return {name: series for name, series in members.items() if isinstance(series, list)}
 
 
-def _look_up(table: Mapping[str, _Row], key: str, name: str, place: _Place) -> _Row:
+def _series_of(process: schema.Process) -> tuple[dict[str, Series], ...]:
+    return _series_of_rounds(process), process.copies, process.kernels
+
+
+def _samples(test: schema.Test, place: _Place) -> Iterator[Samples]:
+    """Decode all of a test's series in one array, as a numpy call for each would take most of the loading time."""
+    series = list(chain.from_iterable(group.values() for each in test.processes for group in _series_of(each)))
+    if not series:
+        return iter(())
+    lengths = np.fromiter(map(len, series), np.int64, len(series))
+    ends = lengths.cumsum()
+    starts = ends - lengths
+    values = np.fromiter(chain.from_iterable(series), np.int64, ends[-1])
+    counts, kept = values[starts], lengths - 1
+    ns = values.cumsum()
+    ns -= ns[starts].repeat(lengths)
+    miscounted = (kept < np.minimum(counts, MIN_KEPT)) | (kept > counts) | (counts > _MOST_SAMPLES)
+    if miscounted.any() or ns.max() > LONGEST_NS:
+        first = int(np.argmax(miscounted | (np.maximum.reduceat(ns, starts) > LONGEST_NS)))
+        keys = [(n, key) for n, each in enumerate(test.processes) for group in _series_of(each) for key in group]
+        problem = f"it holds {kept[first]} durations, which does not fit its count of {counts[first]}"
+        raise Damage(
+            problem if miscounted[first] else "a duration is impossibly long", *place, "processes", *keys[first]
+        )
+    pieces = [ns[start:end] for start, end in zip((starts + 1).tolist(), ends.tolist(), strict=True)]
+    return map(Samples, pieces, counts.tolist())
+
+
+def _optional(value: _Value | UnsetType) -> _Value | None:
+    return None if value is UNSET else value
+
+
+def _look_up(table: Mapping[str, _Value], key: str, name: str, place: _Place) -> _Value:
     if key not in table:
         raise Damage(f'"{key}" is not in the "{name}" table', *place)
     return table[key]

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..model.kernel import Kernel, Resources
 from ..model.run import Entry, Process, Run
 from ..model.samples import MIN_KEPT, Samples
-from .schema import FORMAT, VERSION
+from .schema import FORMAT, SAME_AS_TOTAL, VERSION
 
 #: A process's kernels share this many values, within the bounds below. The total, which is always gated, keeps more.
 _VALUES_PER_PROCESS = 640
@@ -30,12 +30,12 @@ class _Block(dict[str, Any]):
 def encode(run: Run) -> str:
     tables = _Tables()
     tests = _Block({test_id: _entry(test_id, run.tests[test_id], tables) for test_id in sorted(run.tests)})
-    device = run.device
+    device = {name: getattr(run.device, name) for name in ("product", "architecture", "compute_units")}
     document = _Block(
         format=FORMAT,
         version=VERSION,
         backend=run.backend,
-        device={"product": device.product, "architecture": device.architecture, "compute_units": device.compute_units},
+        device=device | _present(pci_id=run.device.pci_id),
         **_present(commit=run.commit, date=run.date, ungated=_sorted(run.ungated), warnings=run.warnings),
     )
     if not run.complete:
@@ -82,7 +82,9 @@ def _entry(test_id: str, entry: Entry, tables: _Tables) -> _Block:
         for kernel, values in entry.counters.items()
     }
     block = _present(inputs=entry.inputs, location=entry.location, error=entry.error, warnings=entry.warnings)
-    block |= _present(cold_cache=entry.cold_cache, criteria=criteria, counters=_sorted(counters))
+    pacing = entry.pacing and {name: int(count) for name, count in entry.pacing._asdict().items()}
+    block |= _present(case=entry.case, pacing=pacing, cold_cache=entry.cold_cache)
+    block |= _present(criteria=criteria, counters=_sorted(counters))
     try:
         return _Block(block, processes=[_process(process, tables) for process in entry.processes])
     except ValueError as error:
@@ -95,12 +97,17 @@ def _process(process: Process, tables: _Tables) -> _Block:
         tables.kernel(kernel, process.resources.get(kernel)): _series(samples, keep)
         for kernel, samples in process.kernels.items()
     }
+    keep_total = max(keep, _FEWEST_TOTAL_VALUES)
+    total = _series(process.total, keep_total)
+    busy = process.busy and _series(process.busy, keep_total)
     block = _present(
         environment=tables.environment(process),
         readings={name: float(value) for name, value in sorted(process.readings.items())},
         device_ns={name: int(ns) for name, ns in sorted(process.device_ns.items())},
         copy_bytes={name: int(size) for name, size in sorted(process.copy_bytes.items())},
-        total=_series(process.total, max(keep, _FEWEST_TOTAL_VALUES)),
+        total=total,
+        busy=SAME_AS_TOTAL if busy == total else busy,
+        reference=process.reference and _series(process.reference, _FEWEST_VALUES),
         host=process.host and _series(process.host, MIN_KEPT),
         copies=_sorted({name: _series(samples, keep) for name, samples in process.copies.items()}),
     )

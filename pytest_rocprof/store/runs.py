@@ -7,13 +7,17 @@ import json
 import math
 import re
 import zlib
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ..errors import InputError, UsageError
 from ..model.gc_pause import collector_paused
 from ..model.run import Run
+from ..text import to_text
 from . import schema
 from .decoding import decode
 from .encoding import encode
@@ -37,9 +41,7 @@ def find_runs(path: Path) -> list[Path]:
 @collector_paused()
 def read_run(path: Path) -> Run:
     try:
-        document = _parse(path, _read_text(path))
-        schema.check(document)
-        return decode(document)
+        return decode(_document(path))
     except Damage as damage:
         raise InputError(f"{path} is damaged: {damage}. {_RESTORE}") from None
     except RecursionError:
@@ -70,7 +72,7 @@ def _is_run(path: Path) -> bool:
         head = _read_bytes(path, _HEAD_BYTES)
     except InputError:
         return False
-    return _SIGNATURE.search(head.decode(json.detect_encoding(head), "replace")) is not None
+    return _SIGNATURE.search(to_text(head)) is not None
 
 
 def _read_bytes(path: Path, most: int) -> bytes:
@@ -89,9 +91,20 @@ def _read_text(path: Path) -> str:
     if too_large or len(data) > MOST_BYTES:
         raise InputError(f"{path} holds over {MOST_BYTES >> 20} MiB. Split the suite over several baselines.")
     try:
-        return data.decode(json.detect_encoding(data))
+        return to_text(data, "strict")
     except UnicodeDecodeError as error:
         raise Damage(f"byte {error.start} is not UTF-8") from None
+
+
+def _document(path: Path) -> schema.Document:
+    """Decode with msgspec. A file that it refuses, or that may repeat a key, is read again to find the cause."""
+    text = _read_text(path)
+    with suppress(msgspec.MsgspecError):
+        document = msgspec.json.decode(text, type=schema.Document)
+        # msgspec lets the last of two equal keys win. Each key has a colon, so a lost key shows as a lost colon.
+        if msgspec.json.encode(document).count(b":") == text.count(":"):
+            return document
+    return schema.checked(_parse(path, text))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

@@ -1,16 +1,123 @@
-"""Checks a parsed file against schemas/run.schema.json, at a cost that hardly grows with its size."""
+"""The structure of a run's file, as msgspec types. schemas/run.schema.json publishes the same structure.
+
+Format 2 only adds optional members to format 1. The migration from format 1 is therefore the defaults below, which
+mean "unknown" for everything that the first release did not record.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
 
 FORMAT = "pytest-rocprof-run"
-VERSION = 1
+VERSION = 2
+#: Written in place of the busy time's samples when no kernels overlap.
+SAME_AS_TOTAL = "total"
+#: Two years. This is far above any real duration, and low enough that adding two cannot overflow.
+LONGEST_NS = 2**56
+
+_Whole = Annotated[int, Meta(ge=0)]
+_Positive = Annotated[int, Meta(ge=1)]
+_Amount = Annotated[float, Meta(ge=0)]
+_Budget = Literal["p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts"]
+#: How many durations there were, the shortest, and then each step to the next one that was kept.
+Series = Annotated[list[Annotated[int, Meta(ge=0, le=LONGEST_NS)]], Meta(min_length=2)]
+
+
+class _Object(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Device(_Object):
+    product: str
+    architecture: str
+    compute_units: _Whole
+    pci_id: str = ""
+
+
+class Shards(_Object):
+    count: _Positive
+    held: list[_Positive]
+
+
+class Kernel(_Object):
+    name: str
+    grid: tuple[_Whole, ...] = ()
+    block: tuple[_Whole, ...] = ()
+    vgpr: _Whole | UnsetType = UNSET
+    agpr: _Whole | UnsetType = UNSET
+    sgpr: _Whole | UnsetType = UNSET
+    lds_bytes: _Whole | UnsetType = UNSET
+    scratch_bytes: _Whole | UnsetType = UNSET
+
+
+class Environment(_Object):
+    card: str = ""
+    versions: dict[str, str] = {}
+
+
+class Pacing(_Object):
+    warmup: _Whole
+    rounds: _Positive
+
+
+class Criteria(_Object):
+    threshold: _Amount | UnsetType = UNSET
+    kernel_thresholds: tuple[tuple[str, _Amount], ...] = ()
+    floor_ns: _Whole | UnsetType = UNSET
+    budgets: dict[_Budget, _Amount] = {}
+    counter_limits: dict[str, tuple[_Amount | None, _Amount | None]] = {}
+    work: dict[Literal["flops", "bytes", "items"], _Amount] = {}
+    gate: tuple[Literal["host", "memory"], ...] = ()
+    min_speedup: _Amount | UnsetType = UNSET
+
+
+class Process(_Object):
+    total: Series
+    kernels: dict[str, Series]
+    environment: str = ""
+    readings: dict[str, float] = {}
+    device_ns: dict[str, _Whole] = {}
+    copy_bytes: dict[str, _Whole] = {}
+    copies: dict[str, Series] = {}
+    host: Series | UnsetType = UNSET
+    busy: Series | Literal["total"] | UnsetType = UNSET
+    reference: Series | UnsetType = UNSET
+
+
+class Test(_Object):
+    processes: list[Process]
+    inputs: str = ""
+    location: tuple[str, _Whole] | UnsetType = UNSET
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    cold_cache: bool = False
+    case: str = ""
+    pacing: Pacing | UnsetType = UNSET
+    criteria: Criteria | UnsetType = UNSET
+    counters: dict[str, dict[str, tuple[float, _Positive]]] = {}
+
+
+class Document(_Object):
+    format: Literal["pytest-rocprof-run"]
+    version: Literal[1, 2]
+    backend: str
+    device: Device
+    names: dict[str, str]
+    kernels: dict[str, Kernel]
+    environments: dict[str, Environment]
+    tests: dict[str, Test]
+    commit: str = ""
+    date: str = ""
+    complete: bool = True
+    shards: Shards | UnsetType = UNSET
+    ungated: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
 
 
 class Damage(Exception):
@@ -21,71 +128,43 @@ class Damage(Exception):
         super().__init__(f"at {' > '.join(map(str, place))}: {problem}" if place else problem)
 
 
-def check(document: dict[str, Any]) -> None:
-    """Validate an outline of the document: one of each set of rows that the schema could not tell apart.
+def checked(values: dict[str, Any]) -> Document:
+    """Convert parsed JSON to a `Document`, or raise `Damage`."""
+    try:
+        return msgspec.convert(values, Document)
+    except msgspec.ValidationError as error:
+        raise _located(values, str(error)) from None
 
-    jsonschema takes about a second per megabyte. The samples, which the outline cuts, are checked as they are decoded.
+
+def _located(values: dict[str, Any], problem: str) -> Damage:
+    """msgspec does not name the key of a bad test or kernel, so ask jsonschema.
+
+    jsonschema takes about a second per megabyte, so it sees only the first bad row of each table.
     """
     from jsonschema.exceptions import best_match
 
-    outline = dict(document)
-    for table in ("names", "kernels", "environments"):
-        _change(outline, table, dict, lambda rows: _distinct(rows.items()))
-    _change(outline, "tests", dict, lambda tests: _distinct((key, _test(test)) for key, test in tests.items()))
-    if error := best_match(_validator().iter_errors(outline)):
-        raise Damage(error.message, *error.absolute_path)
+    place: tuple[str, ...] = ()
+    for table, kind in (("tests", Test), ("environments", Environment), ("kernels", Kernel), ("names", str)):
+        if isinstance(rows := values.get(table), dict):
+            bad = list(islice((key for key, row in rows.items() if not _fits(row, kind)), 1))
+            values, place = values | {table: {key: rows[key] for key in bad}}, (table, *bad) if bad else place
+    if error := best_match(_validator().iter_errors(values)):
+        return Damage(error.message, *error.absolute_path)
+    return Damage(problem, *place)
 
 
-def _change(parent: dict[str, Any], key: str, kind: type, how: Callable[[Any], Any]) -> None:
-    """What has the wrong type stays, for the schema to find."""
-    if isinstance(parent.get(key), kind):
-        parent[key] = how(parent[key])
+def _fits(row: object, kind: type) -> bool:
+    try:
+        msgspec.convert(row, kind)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
-def _test(test: Any) -> Any:
-    if isinstance(test, dict):
-        test = dict(test)
-        _change(test, "counters", dict, lambda rows: _distinct(rows.items()))
-        _change(test, "processes", list, lambda processes: [_process(process) for process in processes])
-    return test
-
-
-def _process(process: Any) -> Any:
-    if isinstance(process, dict):
-        process = dict(process)
-        for key in ("total", "host"):
-            _change(process, key, list, lambda series: list(islice(series, 2)))
-        for key in ("kernels", "copies"):
-            _change(process, key, dict, lambda _: {})
-    return process
-
-
-def _distinct(rows: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    first: dict[Hashable, tuple[str, Any]] = {}
-    for key, row in rows:
-        first.setdefault(_shape(row), (key, row))
-    return dict(first.values())
-
-
-def _shape(value: Any) -> Hashable:
-    """All that the schema asks of a row: its keys, lengths and types, and the signs of its numbers."""
-    if isinstance(value, dict):
-        return dict, *((key, _shape(member)) for key, member in value.items())
-    if isinstance(value, list):
-        return list, *map(_shape, value)
-    if isinstance(value, float):
-        return float, value > 0, value < 0, value.is_integer()
-    return (int, value > 0, value < 0) if type(value) is int else type(value).__name__
-
-
-@cache
 def _validator() -> Any:
-    from jsonschema import Draft202012Validator, validators
+    from jsonschema import Draft202012Validator
 
     package = Path(__file__).parent.parent
     # A wheel holds the schemas inside the package; a checkout holds them beside it.
     folder = package / "schemas" if (package / "schemas").is_dir() else package.parent / "schemas"
-    # JSON Schema calls 1.0 an integer, which counts and shapes have no use for.
-    exact = Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
-    validator = validators.extend(Draft202012Validator, type_checker=exact)  # type: ignore[no-untyped-call]
-    return validator(json.loads((folder / "run.schema.json").read_bytes()))
+    return Draft202012Validator(json.loads((folder / "run.schema.json").read_bytes()))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest_rocprof.model.criteria import WORK, CounterLimit, Criteria
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources
-from pytest_rocprof.model.run import Counter, Entry, Process, Run
+from pytest_rocprof.model.run import Counter, Entry, Pacing, Process, Run
 from pytest_rocprof.model.samples import Samples
 
 MI300X = Device("AMD Instinct MI300X", "gfx942", 304)
@@ -36,8 +36,9 @@ def tables(keys, values):
 def processes(draw):
     timed = draw(tables(kernels, samples))
     used = st.builds(Resources, wholes, *[st.none() | wholes] * 4)
+    total = draw(samples)
     return Process(
-        total=draw(samples),
+        total=total,
         kernels=timed,
         resources={kernel: draw(used) for kernel in timed if draw(st.booleans())},
         copies=draw(tables(texts, samples)),
@@ -47,6 +48,8 @@ def processes(draw):
         readings=draw(tables(texts, amounts)),
         versions=draw(tables(texts, texts)),
         card=draw(texts),
+        busy=draw(st.none() | st.just(total) | samples),
+        reference=draw(st.none() | samples),
     )
 
 
@@ -58,6 +61,8 @@ criteria = st.builds(
     tables(st.sampled_from(["p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts"]), amounts),
     tables(texts, st.builds(CounterLimit, st.none() | amounts, st.none() | amounts)),
     tables(st.sampled_from(WORK), amounts),
+    st.sampled_from([(), ("host",), ("host", "memory")]),
+    st.none() | amounts,
 )
 sentences = st.lists(texts, max_size=2).map(tuple)
 entries = st.builds(
@@ -70,12 +75,14 @@ entries = st.builds(
     texts,
     sentences,
     st.booleans(),
+    texts,
+    st.none() | st.builds(Pacing, wholes, st.integers(1, 999)),
 )
 runs = st.builds(
     Run,
     tables(texts, entries),
     texts,
-    st.builds(Device, texts, texts, wholes),
+    st.builds(Device, texts, texts, wholes, pci_id=texts),
     st.booleans(),
     tables(texts, texts),
     st.frozensets(st.integers(1, 4)),

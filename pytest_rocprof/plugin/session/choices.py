@@ -21,6 +21,7 @@ from ...measuring.ipc.job import DEFAULT_MAX_TIME_NS
 from ...measuring.launch.bench import DEFAULT_TIMEOUT_S
 from ...measuring.launch.counter_passes import Groups, parse_counters
 from ...measuring.sequential import DEFAULT_PROCESSES
+from ...model.criteria import parse_gate
 from ...model.units import parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
 from ...reports.files import check_report_path
 from ...store import DEFAULT_FOLDER, Baselines, check_run_path, find_runs
@@ -73,6 +74,8 @@ def read_choices(config: pytest.Config) -> Choices:
     _check_combination(names)
     read = _Reader(config)
     shard = read.parsed("shard", parse_shard, None)
+    # A limit on the command line overrides a fixed count in the ini file.
+    fixed = "processes" in names or "max-processes" not in names
     choices = Choices(
         settings=Settings(
             threshold=read.parsed("threshold", parse_percent, Settings.threshold),
@@ -80,6 +83,9 @@ def read_choices(config: pytest.Config) -> Choices:
             strict=bool(read("strict")),
             min_processes=2,
             one_shard=shard is not None,
+            gate=read.parsed("gate", parse_gate, ()),
+            processes=read.parsed("processes", parse_count, None) if fixed else None,
+            max_processes=read.parsed("max-processes", parse_max_processes, Settings.max_processes),
         ),
         warn_only=bool(read("warn-only")),
         baselines=Baselines(read.path("baseline") or config.rootpath / DEFAULT_FOLDER),
@@ -109,6 +115,11 @@ def read_choices(config: pytest.Config) -> Choices:
         _refuse_baselines_as_tests(config)
     _check(choices)
     return choices
+
+
+def parse_max_processes(text: str, what: str) -> int:
+    """One process cannot confirm a regression, so with that limit the gate could never fail."""
+    return parse_count(text, what, least=2)
 
 
 def parse_shard(text: str, what: str) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from ..ids import OMITTED
 #: The options that change what is measured, or how it is judged.
 _CARRIED = (
     *("backend", "executable", "threshold", "floor", "processes", "max-time", "timeout", "counters", "cold-cache"),
+    *("gate", "max-processes"),
     *("launcher", "against", "against-build", "against-env", "against-python"),
 )
 _LONGEST_ID = 200

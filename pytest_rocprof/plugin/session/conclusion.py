@@ -14,7 +14,7 @@ from ...analysis.comparison.runs import unchanged_tests
 from ...analysis.comparison.values import Comparison, Result, Verdict
 from ...errors import RocprofError
 from ...measuring.git import stamped
-from ...model.run import Run
+from ...model.run import Run, with_gate
 from ...model.units import plural
 from ...reports import junit
 from ...reports.annotations import annotations_here
@@ -150,7 +150,7 @@ def _write(measurement: Measurement, run: Run, comparison: Comparison, conclusio
 
     def save() -> str:
         assert choices.save
-        write_run(run, choices.save)
+        write_run(with_gate(run, choices.settings.gate), choices.save)
         return f"Saved the run to {choices.save}."
 
     def report(path: Path) -> str:
