@@ -1,24 +1,30 @@
 # shellcheck shell=bash
 # Shared by the scripts here and by .ci/run. Source it from the top of the checkout.
 
-# Installs Debian or Ubuntu packages where that is possible without a password, and fails quietly elsewhere.
+# Installs Debian or Ubuntu packages, after naming them. It returns 1, having changed nothing, where apt is absent,
+# where it would need a password, or if NO_APT is set.
 system_install() {
-    local run=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    command -v apt-get >/dev/null || return 1
-    if [ "$(id -u)" -ne 0 ]; then
-        sudo -n true 2>/dev/null || return 1
-        run=(sudo -n "${run[@]}")
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    [ "$(id -u)" -eq 0 ] || apt=(sudo -n "${apt[@]}")
+    if [ -n "${NO_APT:-}" ] || ! "${apt[@]}" --version >/dev/null 2>&1; then
+        echo "Not installing these system packages: $*"
+        return 1
     fi
-    echo "Installing system packages: $*"
-    local install=("${run[@]}" install -y --no-install-recommends "$@")
-    "${install[@]}" >/dev/null 2>&1 || { "${run[@]}" update >/dev/null && "${install[@]}" >/dev/null; }
+    echo "About to install these system packages with apt: $*"
+    echo "To go without them, set NO_APT=1."
+    if [ -t 0 ]; then
+        read -r -p "Install them? [Y/n] " answer
+        [[ $answer != [nN]* ]] || return 1
+    fi
+    local install=("${apt[@]}" install -y --no-install-recommends "$@")
+    "${install[@]}" >/dev/null 2>&1 || { "${apt[@]}" update >/dev/null && "${install[@]}" >/dev/null; }
 }
 
 # PoCL runs OpenCL kernels on the CPU. Its wheel cannot compile for recent CPUs; the system's package can.
 want_opencl() {
     compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null ||
         system_install pocl-opencl-icd ocl-icd-libopencl1 ||
-        echo "No OpenCL driver, and none could be installed; going on without."
+        echo "Going on without an OpenCL driver."
 }
 
 # Makes .venv, with the project and the given extras, and puts it on PATH.

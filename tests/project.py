@@ -5,10 +5,15 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest_rocprof as rp
+
+from . import fork_server
+
+_TIMEOUT_S = 300
 
 #: `kernel("gemm")` lasts 100 us, or as many as the variable US_gemm says. `ran("x")` leaves a line in ran.txt.
 HEADER = """\
@@ -69,6 +74,9 @@ class Project:
         self.temp.mkdir()
         #: The plugins to load besides ours. Loading all that are installed would double every process's start.
         self.plugins = []
+        #: Set this to False where the command itself must be a new interpreter, as when a test checks its imports.
+        self.forked = True
+        self._startup = fork_server.startup_variables(self.environment())
         self.ini()
 
     def write(self, name, text):
@@ -85,11 +93,12 @@ class Project:
         self.write("pytest.ini", "\n".join(settings) + "\n")
 
     def environment(self, **more):
-        plugins = " ".join(f"-p {name}" for name in ("rocprof", *self.plugins))
+        plugins = " ".join(f"-p {name}" for name in ("rocprof", "no:unraisableexception", *self.plugins))
         return {
             **os.environ,
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": f"{plugins} {more.pop('PYTEST_ADDOPTS', '')}",
+            "PYTHONDONTWRITEBYTECODE": "1",  # A file that is rewritten within a second would keep its old bytecode.
             "RAN": str(self._ran),
             "TMPDIR": str(self.temp),
             "COLUMNS": "200",
@@ -105,13 +114,25 @@ class Project:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=_TIMEOUT_S,
             check=False,
         )
         return Done(done.returncode, done.stdout, done.stderr)
 
+    def module(self, name, *arguments, cwd=".", **more):
+        """`python -m NAME`, forked from a warm interpreter unless that could change the outcome."""
+        environment = self.environment(**more)
+        usual_start = fork_server.startup_variables(environment) == self._startup
+        if not (self.forked and usual_start and threading.current_thread() is threading.main_thread()):
+            return self.run(sys.executable, "-m", name, *arguments, cwd=cwd, **more)
+        self._ran.unlink(missing_ok=True)
+        done = fork_server.run(name, list(map(str, arguments)), self.folder / cwd, environment, _TIMEOUT_S)
+        return Done(done.returncode, done.stdout, done.stderr)
+
     def pytest(self, *arguments, **more):
-        return self.run(sys.executable, "-m", "pytest", *arguments, **more)
+        if not any(str(argument).startswith("--rocprof") for argument in arguments):
+            return self.run(sys.executable, "-m", "pytest", *arguments, **more)  # The inert plugin imports nothing.
+        return self.module("pytest", *arguments, **more)
 
     def reported(self, *arguments, **more):
         self._report.unlink(missing_ok=True)
@@ -132,7 +153,7 @@ class Project:
         return done, {key.partition("::")[2]: entry for key, entry in rp.load(saved).tests.items()}
 
     def cli(self, *arguments, **more):
-        return self.run(sys.executable, "-m", "pytest_rocprof", *arguments, **more)
+        return self.module("pytest_rocprof", *arguments, **more)
 
     def git(self, *arguments, cwd="."):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
