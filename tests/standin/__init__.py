@@ -16,16 +16,20 @@
 It follows what each release's source says about flags, files and failures. It has never been checked against a GPU.
 """
 
+import atexit
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from .launcher import make_parser, version_text
 from .sysfs import make_sysfs
 
 HERE = Path(__file__).parent
@@ -39,6 +43,11 @@ FAULTS = {
     "cut_short": "the output ends early",
     "wrong_clock": "kernels lie outside the process's lifetime",
 }
+#: The shell answers --help and --version from files, which saves two starts of Python in every gate run.
+_SCRIPT = """#!/bin/sh
+case "$*" in --help | --version) [ -s "{folder}/$1" ] && command -p cat "{folder}/$1" && exit ;; esac
+exec "{python}" -SE "{here}/launcher.py" "{folder}" "$0" "$@"
+"""
 
 
 @dataclass
@@ -54,11 +63,15 @@ class Standin:
         return self.folder / "sys"
 
     def configure(self, **changes):
-        """Change `release` or `fault` for the processes that start from now on."""
+        """Change `release`, `fault` or `write_s` for the processes that start from now on."""
         assert changes.get("release", RELEASES[0]) in RELEASES
         assert changes.get("fault") in (None, *FAULTS)
         path = self.folder / "settings.json"
         path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+        if "release" in changes:
+            release = tuple(map(int, changes["release"].split(".")))
+            (self.folder / "--help").write_text(make_parser(release).format_help())
+            (self.folder / "--version").write_text(version_text(release) if release >= (7, 0) else "")
 
     def launches(self):
         """The arguments of each run that started a program."""
@@ -70,22 +83,23 @@ class Standin:
         (self.sysfs / f"class/drm/renderD{128 + gpu}/device" / file).write_text(f"{value}\n")
 
 
-def install(folder, monkeypatch, *, release="7.0", architecture="gfx942", gpus=1, serial=1, fault=None, hip=False):
+def install(
+    folder, monkeypatch, *, release="7.0", architecture="gfx942", gpus=1, serial=1, fault=None, hip=False, write_s=0
+):
     """Make this process and its children find the stand-in, also with `--rocprof-backend=auto`.
 
     `serial` tells cards of one model apart. `hip` compiles a HIP runtime, which cold-cache mode needs, and with which
-    launches are asynchronous until it synchronises.
+    launches are asynchronous until it synchronises. `write_s` is the time that each dispatch takes to write at exit;
+    the real tool needs about 72e-6.
     """
     standin = Standin(Path(folder) / "standin")
     shutil.rmtree(standin.folder, ignore_errors=True)
     standin.executable.parent.mkdir(parents=True)
-    standin.executable.write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -SE "{HERE / "launcher.py"}" "{standin.folder}" "$@"\n'
-    )
+    standin.executable.write_text(_SCRIPT.format(folder=standin.folder, python=sys.executable, here=HERE))
     standin.executable.chmod(0o755)
     agents = make_sysfs(standin.sysfs, architecture, gpus, serial)
-    library = str(compile_library(HERE / "hip.c", standin.folder / "libamdhip64.so.7")) if hip else None
-    standin.configure(release=release, fault=fault, agents=agents, hip=library)
+    library = str(shutil.copy(_hip_library(), standin.folder)) if hip else None
+    standin.configure(release=release, fault=fault, agents=agents, hip=library, write_s=write_s)
     monkeypatch.setenv("PYTEST_ROCPROF_ROCPROFV3", str(standin.executable))
     monkeypatch.setenv("PYTEST_ROCPROF_SYSFS", str(standin.sysfs))
     monkeypatch.setenv("PYTHONPATH", str(HERE / "site"), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
@@ -94,6 +108,13 @@ def install(folder, monkeypatch, *, release="7.0", architecture="gfx942", gpus=1
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # HIP ignores this, and it hides any real NVIDIA GPU.
     return standin
+
+
+@cache
+def _hip_library():
+    folder = tempfile.mkdtemp(prefix="standin-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return compile_library(HERE / "hip.c", Path(folder, "libamdhip64.so.7"))
 
 
 def compile_library(source, library, *flags):

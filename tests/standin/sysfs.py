@@ -1,13 +1,13 @@
 """The amdgpu driver's files for a machine with two CPU sockets and some GPUs."""
 
-#: gfx_target_version, product, compute units and SIMDs in each.
+#: gfx_target_version, product, compute units, SIMDs per compute unit, and PCI device id.
 MODELS = {
-    "gfx90a": (90010, "AMD Instinct MI210", 104, 4),
-    "gfx942": (90402, "AMD Instinct MI300X", 304, 4),
-    "gfx950": (90500, "AMD Instinct MI350X", 256, 4),
-    "gfx1100": (110000, "AMD Radeon RX 7900 XTX", 96, 2),
-    "gfx1151": (110501, "AMD Radeon Graphics", 40, 2),
-    "gfx1201": (120001, "AMD Radeon RX 9070 XT", 64, 2),
+    "gfx90a": (90010, "AMD Instinct MI210", 104, 4, 0x740F),
+    "gfx942": (90402, "AMD Instinct MI300X", 304, 4, 0x74A1),
+    "gfx950": (90500, "AMD Instinct MI350X", 256, 4, 0x75A0),
+    "gfx1100": (110000, "AMD Radeon RX 7900 XTX", 96, 2, 0x744C),
+    "gfx1151": (110501, "AMD Radeon Graphics", 40, 2, 0x1586),
+    "gfx1201": (120001, "AMD Radeon RX 9070 XT", 64, 2, 0x7550),
 }
 CPUS = 2
 READINGS = {
@@ -29,8 +29,8 @@ def write_files(folder, files):
 
 
 def make_sysfs(root, architecture="gfx942", gpus=1, serial=1):
-    """Returns what the profiler knows of each GPU."""
-    target, product, units, simds = MODELS[architecture]
+    """Returns what the profiler knows of each GPU. The device files go in `dev`, beside `root`."""
+    target, product, units, simds, device_id = MODELS[architecture]
     nodes, agents = root / "class/kfd/kfd/topology/nodes", []
     for node in range(CPUS):
         write_files(nodes / str(node), {"gpu_id": 0, "properties": "cpu_cores_count 64\nsimd_count 0"})
@@ -40,12 +40,17 @@ def make_sysfs(root, architecture="gfx942", gpus=1, serial=1):
             "simd_count": units * simds,
             "simd_per_cu": simds,
             "gfx_target_version": target,
+            "vendor_id": 0x1002,
+            "device_id": device_id,
+            "location_id": 0x10 + index << 8,
+            "domain": 0,
             "drm_render_minor": 128 + index,
             "unique_id": (0xA0 + index << 56) + serial,
         }
         text = "\n".join(f"{key} {value}" for key, value in properties.items())
         write_files(nodes / str(CPUS + index), {"gpu_id": gpu_id, "properties": text})
         write_files(card, READINGS)
+        write_files(root.parent / "dev", {"kfd": "", f"dri/renderD{128 + index}": ""})
         agent = {"node": CPUS + index, "gpu_id": gpu_id, "name": architecture, "product": product, "cu_count": units}
         agents.append(agent | properties | {"folder": str(card)})
     return agents

@@ -3,46 +3,77 @@
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
 AXES = ("X", "Y", "Z")
+#: While it writes slowly, the output grows about this often.
+_STEP_S = 0.05
 
 
 def write(job, records):
     release = tuple(map(int, job["release"].split(".")))
-    enabled = {"kernels": job["kernel_trace"], "copies": job["memory_copy_trace"]}
-    enabled |= {"calls": job["hip_trace"], "ranges": job["marker_trace"]}
-    kept = {table: rows if enabled[table] else [] for table, rows in records.items()}
-    kept["counted"] = [kernel for kernel in records["kernels"] if kernel["counters"]]
+    kept = records | {"counted": [kernel for kernel in records["kernels"] if kernel["counters"]]}
     if not any(kept.values()) and release >= (6, 4):
         return
     name = job["output_file"].replace("%pid%", str(os.getpid())).replace("%hostname%", "node")
     prefix = Path(job["output_directory"], name)
     prefix.parent.mkdir(parents=True, exist_ok=True)
     for output_format in job["output_format"]:
-        main_file = {"csv": _csv, "rocpd": _rocpd}[output_format](prefix, release, job["agents"], kept)
+        main_file = {"csv": _csv, "rocpd": _rocpd}[output_format](prefix, release, job["agents"], kept, job["write_s"])
         os.write(2, f"E rocprofv3: Opened result file: {main_file}\n".encode())
         if job["fault"] == "cut_short" and main_file.exists():
             os.truncate(main_file, main_file.stat().st_size - 30)
 
 
-def _csv(prefix, release, agents, records):
+def _each(records):
+    """A record with a count stands for that many, back to back."""
+    for record in records:
+        for n in range(record.get("count", 1)):
+            shift = n * record.get("step", 0)
+            yield record | {"id": record["id"] + n, "start": record["start"] + shift, "end": record["end"] + shift}
+
+
+def _slowly(kernels, write_s, flush):
+    """The kernels in batches, each of which takes its time and is then flushed to the file."""
+    size, waiting = max(1, int(_STEP_S / write_s)) if write_s else 2**62, 0
+    for kernel in kernels:
+        for first in range(0, kernel["count"], size):
+            count, shift = min(size, kernel["count"] - first), first * kernel["step"]
+            moved = {"id": kernel["id"] + first, "start": kernel["start"] + shift, "end": kernel["end"] + shift}
+            yield kernel | moved | {"count": count}
+            waiting += count
+            if waiting >= size:
+                flush()
+                time.sleep(waiting * write_s)
+                waiting = 0
+
+
+def _csv(prefix, release, agents, records, write_s):
     marker = "MARKER_CORE_RANGE_API" if release >= (7, 0) else "MARKER_CORE_API"
     tables = {
         "agent_info": [_agent_row(node, None) for node in range(agents[0]["node"])]
         + [_agent_row(agent["node"], agent) for agent in agents],
-        "kernel_trace": [_kernel_row(kernel, release) for kernel in records["kernels"]],
-        "counter_collection": [_counter_row(k, name, release) for k in records["counted"] for name in k["counters"]],
+        "counter_collection": [_counter_row(k, c, release) for k in _each(records["counted"]) for c in k["counters"]],
         "memory_copy_trace": [_copy_row(copy, release) for copy in records["copies"]],
-        "hip_api_trace": [_call_row("HIP_RUNTIME_API", call) for call in records["calls"]],
+        "hip_api_trace": [_call_row("HIP_RUNTIME_API", call) for call in _each(records["calls"])],
         "marker_api_trace": [_call_row(marker, span) for span in records["ranges"]],
     }
     for name, rows in tables.items():
         if rows:
-            lines = [",".join(map(_cell, line)) + "\n" for line in (rows[0], *(row.values() for row in rows))]
-            Path(f"{prefix}_{name}.csv").write_text("".join(lines))
-    return Path(f"{prefix}_kernel_trace.csv")
+            Path(f"{prefix}_{name}.csv").write_text("".join(map(_line, (rows[0], *(row.values() for row in rows)))))
+    path = Path(f"{prefix}_kernel_trace.csv")
+    if records["kernels"]:
+        with path.open("w") as file:
+            file.write(_line(_kernel_row(records["kernels"][0], release)))
+            for batch in _slowly(records["kernels"], write_s, file.flush):
+                file.writelines(_line(_kernel_row(kernel, release).values()) for kernel in _each([batch]))
+    return path
+
+
+def _line(values):
+    return ",".join(map(_cell, values)) + "\n"
 
 
 def _cell(value):
@@ -56,7 +87,8 @@ def _agent_id(node, release):
 
 def _agent_row(node, gpu):
     row = {"Node_Id": node, "Logical_Node_Id": node, "Agent_Type": "GPU" if gpu else "CPU"}
-    for column in ("Simd_Count", "Cu_Count", "Simd_Per_Cu", "Gfx_Target_Version", "Drm_Render_Minor", "Gpu_Id"):
+    columns = "Simd_Count Cu_Count Simd_Per_Cu Gfx_Target_Version Vendor_Id Device_Id Drm_Render_Minor Gpu_Id"
+    for column in columns.split():
         row[column] = gpu[column.lower()] if gpu else 0
     name, product = (gpu["name"], gpu["product"]) if gpu else ("AMD EPYC", "AMD EPYC")
     return row | {"Name": name, "Vendor_Name": "AMD" if gpu else "CPU", "Product_Name": product}
@@ -115,16 +147,24 @@ _SPAN = "name pid tid start end duration stack_id"
 _VIEWS = {
     "rocpd_metadata": "tag value",
     "rocpd_info_agent": "type absolute_index logical_index type_index name product_name extdata",
-    "rocpd_kernel_dispatch": "id dispatch_id start end",
     "kernels": f"{_SPAN} dispatch_id agent_abs_index queue_id grid_x grid_y grid_z workgroup_x workgroup_y workgroup_z "
     "lds_size scratch_size vgpr_count accum_vgpr_count sgpr_count",
     "counters_collection": "dispatch_id pid kernel_name counter_name value start end agent_abs_index",
     "memory_copies": f"{_SPAN} size src_agent_abs_index dst_agent_abs_index",
     "regions": f"{_SPAN} category extdata",
 }
+_DISPATCH_VIEW = (
+    "CREATE VIEW rocpd_kernel_dispatch AS SELECT rowid AS id, dispatch_id, start, end FROM kernels_0000_uuid"
+)
+#: SQLite repeats the row itself, which is what makes millions of dispatches affordable.
+_INSERT_KERNELS = f"""
+    WITH RECURSIVE series(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM series WHERE n + 1 < ?1)
+    INSERT INTO kernels_0000_uuid
+    SELECT ?3, ?4, ?4, ?5 + n * ?2, ?6 + n * ?2, ?6 - ?5, ?7 + n, ?7 + n, ?8, 1{", ?" * 11} FROM series
+"""
 
 
-def _rocpd(prefix, release, agents, records):
+def _rocpd(prefix, release, agents, records, write_s):
     """The views that a reader is meant to use, over tables that carry a suffix as the real ones do."""
     pid = os.getpid()
 
@@ -139,15 +179,13 @@ def _rocpd(prefix, release, agents, records):
         "rocpd_metadata": [("schema_version", "3")],
         "rocpd_info_agent": [("CPU", node, node, node, "AMD EPYC", "", "{}") for node in range(agents[0]["node"])]
         + [("GPU", a["node"], a["node"], n, a["name"], a["product"], json.dumps(a)) for n, a in enumerate(agents)],
-        "rocpd_kernel_dispatch": [(n, k["id"], k["start"], k["end"]) for n, k in enumerate(records["kernels"], 1)],
-        "kernels": [(*span(k), k["id"], k["agent"]["node"], 1, *details(k)) for k in records["kernels"]],
         "counters_collection": [
             (k["id"], pid, k["name"], counter, value, k["start"], k["end"], k["agent"]["node"])
-            for k in records["counted"]
+            for k in _each(records["counted"])
             for counter, value in k["counters"].items()
         ],
         "memory_copies": [(*span(copy), copy["size"], *_ends(copy)) for copy in records["copies"]],
-        "regions": [(*span(call), "HIP_RUNTIME_API_EXT", "{}") for call in records["calls"]]
+        "regions": [(*span(call), "HIP_RUNTIME_API_EXT", "{}") for call in _each(records["calls"])]
         + [
             (*span(r, "roctxThreadRangeA"), "MARKER_CORE_RANGE_API", json.dumps({"message": r["name"]}))
             for r in records["ranges"]
@@ -156,10 +194,15 @@ def _rocpd(prefix, release, agents, records):
     path = Path(f"{prefix}_results.db")
     path.unlink(missing_ok=True)
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("PRAGMA synchronous = OFF")
+        database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; BEGIN")
         for view, names in _VIEWS.items():
             columns = [f"`{name}`" for name in names.split()]
             database.execute(f"CREATE TABLE {view}_0000_uuid ({', '.join(columns)})")
             database.execute(f"CREATE VIEW {view} AS SELECT * FROM {view}_0000_uuid")
-            database.executemany(f"INSERT INTO {view}_0000_uuid VALUES ({', '.join('?' * len(columns))})", rows[view])
+            insert = f"INSERT INTO {view}_0000_uuid VALUES ({', '.join('?' * len(columns))})"
+            database.executemany(insert, rows.get(view, ()))
+        database.execute(_DISPATCH_VIEW)
+        for k in _slowly(records["kernels"], write_s, database.commit):
+            values = k["count"], k["step"], k["name"], pid, k["start"], k["end"], k["id"], k["agent"]["node"]
+            database.execute(_INSERT_KERNELS, (*values, *details(k)))
     return path
