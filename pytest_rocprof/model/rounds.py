@@ -14,7 +14,7 @@ from .kernel import Kernel, Resources
 from .names import is_collective, matches
 from .run import Counter, Process
 from .samples import Samples
-from .trace import Ints, Trace, Window
+from .trace import Floats, Ints, Trace, Window
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,26 @@ class StartIndex:
 
 def union_ns(start_ns: Ints, end_ns: Ints) -> int:
     """The time that at least one of the intervals covers."""
-    if not len(start_ns):
-        return 0
     order = np.argsort(start_ns, kind="stable")
-    starts, reach = start_ns[order], np.maximum.accumulate(end_ns[order])
-    return int(reach[-1] - starts[0] - np.maximum(starts[1:] - reach[:-1], 0).sum())
+    return int(_newly_covered_ns(start_ns[order], end_ns[order]).sum())
+
+
+def union_per_round_ns(start_ns: Ints, end_ns: Ints, round_of: Ints, rounds: int) -> Floats:
+    """For each round, the time that at least one of its intervals covers."""
+    order = np.argsort(start_ns, kind="stable")
+    order = order[np.argsort(round_of[order], kind="stable")]
+    starts, ends, round_of = start_ns[order], end_ns[order], round_of[order]
+    # Lay the rounds end to end, so that one running maximum serves them all even if they overlap in time.
+    first = np.flatnonzero(np.diff(round_of, prepend=-1))
+    spans = np.maximum.reduceat(ends, first) - starts[first]
+    shift = np.repeat(np.cumsum(spans) - spans - starts[first], np.diff(first, append=len(starts)))
+    return np.asarray(np.bincount(round_of, _newly_covered_ns(starts + shift, ends + shift), rounds), np.float64)
+
+
+def _newly_covered_ns(starts: Ints, ends: Ints) -> Ints:
+    """How much of each interval the ones before it do not cover. The intervals are sorted by their start."""
+    reach = np.maximum.accumulate(ends)
+    return reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
@@ -84,7 +99,8 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
 class _Launches(NamedTuple):
     """One kernel's launches on one device of one process."""
 
-    lane: tuple[int, int]
+    rank: int
+    device: int
     start_ns: Ints
     duration_ns: Ints
     round: Ints
@@ -109,26 +125,33 @@ def devices_used(parts: Sequence[Part]) -> list[Device]:
 def build_process(
     parts: Sequence[Part], rounds: int, keep: KernelFilter = KEEP_ALL, host_ns: Sequence[int] = ()
 ) -> Process | None:
-    """Gather the parts' timed kernels into one sample; None if there are none."""
+    """Gather the parts' timed kernels into one sample. Returns None if there are none.
+
+    The total adds up the durations of all kernels. The busy time counts once any time in which several kernels of one
+    rank ran, on one device or on several. Ranks are added up in both, so that the two are equal where nothing
+    overlaps, and so that neither depends on how closely the ranks keep in step.
+    """
     launches, resources = _gather(parts, keep)
     if not launches:
         return None
     kernels: dict[Kernel, Samples] = {}
     total = np.zeros(rounds)
     per_device: dict[int, Ints] = defaultdict(lambda: np.zeros(rounds, np.int64))
+    per_rank: dict[int, list[_Launches]] = defaultdict(list)
     for kernel, lanes in launches.items():
-        duration_ns, round_of = _fastest_rank(lanes) if is_collective(kernel.name) else _pooled(lanes)
-        kernels[kernel] = Samples.of(duration_ns)
-        total += np.bincount(round_of, duration_ns, rounds)
+        counted = _without_waiting(lanes) if is_collective(kernel.name) else lanes
+        kernels[kernel] = Samples.of(np.concatenate([lane.duration_ns for lane in counted]))
+        for lane in counted:
+            total += np.bincount(lane.round, lane.duration_ns, rounds)
+            per_rank[lane.rank].append(lane)
         for lane in lanes:
-            per_device[lane.lane[1]] += np.bincount(lane.round, lane.duration_ns, rounds).astype(np.int64)
+            per_device[lane.device] += np.bincount(lane.round, lane.duration_ns, rounds).astype(np.int64)
+    busy = sum(union_per_round_ns(*_intervals(lanes), rounds) for lanes in per_rank.values())
 
     readings = {}
     if sum(host_ns):
-        every = [lane for lanes in launches.values() for lane in lanes]
-        starts = np.concatenate([lane.start_ns for lane in every])
-        busy_ns = union_ns(starts, starts + np.concatenate([lane.duration_ns for lane in every]))
-        readings["busy_share"] = round(min(1.0, busy_ns / sum(host_ns)), 3)
+        starts, ends, _ = _intervals([lane for lanes in launches.values() for lane in lanes])
+        readings["busy_share"] = round(min(1.0, union_ns(starts, ends) / sum(host_ns)), 3)
     copies, copy_bytes = _copies(parts, rounds)
     device_ns = {f"GPU {n}": round(np.median(per_device[key])) for n, key in enumerate(sorted(per_device))}
     return Process(
@@ -142,6 +165,7 @@ def build_process(
         readings=readings,
         versions={name: version for part in parts for name, version in part.trace.versions.items()},
         card=next((device.card for device in devices_used(parts)), ""),
+        busy=Samples.of(busy),
     )
 
 
@@ -176,23 +200,31 @@ def _gather(parts: Sequence[Part], keep: KernelFilter) -> tuple[dict[Kernel, lis
                 if keep.keeps(kernel.name):
                     start_ns = table.start_ns[rows.row[chosen]]
                     duration_ns = table.end_ns[rows.row[chosen]] - start_ns
-                    launches[kernel].append(_Launches((rank, device), start_ns, duration_ns, rows.round[chosen]))
+                    launches[kernel].append(_Launches(rank, device, start_ns, duration_ns, rows.round[chosen]))
                     if table.resources and table.resources[index] != Resources():
                         resources.setdefault(kernel, table.resources[index])
     return launches, resources
 
 
-def _pooled(lanes: list[_Launches]) -> tuple[Ints, Ints]:
-    return np.concatenate([lane.duration_ns for lane in lanes]), np.concatenate([lane.round for lane in lanes])
+def _intervals(lanes: Sequence[_Launches]) -> tuple[Ints, Ints, Ints]:
+    """The start, end and round of every launch."""
+    starts = np.concatenate([lane.start_ns for lane in lanes])
+    ends = starts + np.concatenate([lane.duration_ns for lane in lanes])
+    return starts, ends, np.concatenate([lane.round for lane in lanes])
 
 
-def _fastest_rank(lanes: list[_Launches]) -> tuple[Ints, Ints]:
-    """The last rank to arrive waits for nobody, so its time is the collective's own."""
-    if len({lane.lane for lane in lanes}) < len(lanes) or len({len(lane.round) for lane in lanes}) > 1:
-        return _pooled(lanes)
+def _without_waiting(lanes: list[_Launches]) -> list[_Launches]:
+    """Count each collective once, at its shortest duration: the last rank to arrive waits for no other.
+
+    Ranks leave a collective together, so the launch keeps its end. If the launches do not pair up, all are counted.
+    """
+    if len({(lane.rank, lane.device) for lane in lanes}) < len(lanes) or len({len(lane.round) for lane in lanes}) > 1:
+        return lanes
     orders = [np.argsort(lane.start_ns, kind="stable") for lane in lanes]
-    durations = [lane.duration_ns[order] for lane, order in zip(lanes, orders, strict=True)]
-    return np.min(durations, axis=0), lanes[0].round[orders[0]]
+    shortest_ns = np.min([lane.duration_ns[order] for lane, order in zip(lanes, orders, strict=True)], axis=0)
+    first, order = lanes[0], orders[0]
+    end_ns = (first.start_ns + first.duration_ns)[order]
+    return [first._replace(start_ns=end_ns - shortest_ns, duration_ns=shortest_ns, round=first.round[order])]
 
 
 def _copies(parts: Sequence[Part], rounds: int) -> tuple[dict[str, Samples], dict[str, int]]:
