@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, field
 
+_CPU_ARCHITECTURES = ("x86", "amd64", "i386", "i686", "aarch64", "arm", "ppc", "riscv", "s390", "loongarch")
+
 
 @dataclass(frozen=True)
 class Device:
@@ -18,6 +20,11 @@ class Device:
     #: The PCI vendor and device id in lower-case hex, such as "1002:74a1". Unlike the product name, it does not depend
     #: on the installed software.
     pci_id: str = ""
+
+    @property
+    def is_cpu(self) -> bool:
+        """The opencl, torch and host backends can measure on a CPU, whose architecture is as `uname -m` gives it."""
+        return self.architecture.lower().startswith(_CPU_ARCHITECTURES)
 
     def __str__(self) -> str:
         details = [self.architecture, f"{self.compute_units} CUs" if self.compute_units else ""]

@@ -1,37 +1,119 @@
-"""Which runs measure the same thing, and so may be compared or merged."""
+"""Which runs, and which of their entries, measure the same thing and so may be compared or merged."""
 
 from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
 
 from ..errors import MismatchError
 from .device import Device
 from .run import IMPORTED, Run
 
+OVERRIDE = "--rocprof-allow-other-device (--allow-other-device for rocprof-gate)"
+#: The part of a product's name that tells it from its relatives: MI300X, 7900, W7900.
+_MODEL_NUMBER = re.compile(r"\b(?!gfx|0x)[a-z]*\d{2,}[a-z]*\b")
+
 
 def describe(run: Run) -> str:
-    return f"{run.device}, " + ("from a trace file" if run.backend == IMPORTED else f"with the {run.backend} backend")
+    device = f"{run.device}, PCI id {run.device.pci_id}" if run.device.pci_id else run.device
+    return f"{device}, " + ("from a trace file" if run.backend == IMPORTED else f"with the {run.backend} backend")
 
 
 def same_kind(first: Run, second: Run) -> bool:
-    """Backend, product, architecture and compute units agree.
+    """Whether two runs used the same backend on the same kind of device.
 
-    A trace file has no backend, and tools name one product differently, so for those only the architecture and
-    compute units count, where both runs know them.
+    A trace file has no backend, and each tool has its own name for a product. So for a trace only the PCI id, the
+    architecture and the compute units count, each where both runs know it.
     """
-    if IMPORTED not in (first.backend, second.backend):
-        return first.backend == second.backend and (first.device == second.device or _blank(first) or _blank(second))
     a, b = first.device, second.device
-    pairs = [(a.architecture, b.architecture), (a.compute_units, b.compute_units)]
-    return all(x == y for x, y in pairs if x and y)
+    if IMPORTED in (first.backend, second.backend):
+        pairs = [(a.pci_id, b.pci_id), (a.architecture, b.architecture), (a.compute_units, b.compute_units)]
+        return all(x == y for x, y in pairs if x and y)
+    return first.backend == second.backend and (_same_device(a, b) or _is_empty(first) or _is_empty(second))
 
 
-def require_same_kind(first: Run, second: Run, action: str) -> None:
+def is_guess(first: Run, second: Run) -> bool:
+    """Whether two runs of the same kind were only assumed to be: the names differ, and one has no PCI id."""
+    a, b = first.device, second.device
+    measured = all(run.backend != IMPORTED and not _is_empty(run) for run in (first, second))
+    return measured and a.product != b.product and not (a.pci_id and b.pci_id)
+
+
+def differs_only_in_device(first: Run, second: Run) -> bool:
+    return not same_kind(first, second) and same_kind(first, replace(second, device=first.device))
+
+
+def require_same_kind(first: Run, second: Run, action: str, advice: str = "") -> None:
     if not same_kind(first, second):
         raise MismatchError(
-            f"cannot {action} a run on {describe(first)}, and one on {describe(second)}. "
-            "Times from different devices or backends say nothing about the code: measure both on the same kind."
+            f"cannot {action} a run on {describe(first)}, and one on {describe(second)}. Times from different "
+            f"devices or backends say nothing about the code: measure both on the same kind{advice}."
         )
 
 
-def _blank(run: Run) -> bool:
-    """An empty shard never learns its device."""
+def device_caveats(baseline: Run, current: Run, *, allow_other_device: bool) -> tuple[str, ...]:
+    """Refuse runs that cannot be compared, and return what a report must say about their devices."""
+    other_device = differs_only_in_device(baseline, current)
+    if other_device and allow_other_device:
+        return (
+            f"The device check was overridden. The baseline ran on {describe(baseline)}, and this run on "
+            f"{describe(current)}. A change may come from the device and not from the code.",
+        )
+    require_same_kind(baseline, current, "compare", f", or compare anyway with {OVERRIDE}" * other_device)
+    if is_guess(baseline, current):
+        return (
+            f'The baseline calls its device "{baseline.device.product}", and this run "{current.device.product}". '
+            "They were taken for the same product, because their architecture and compute units agree. "
+            "Update the baseline to record its PCI id.",
+        )
+    return ()
+
+
+def _same_device(a: Device, b: Device) -> bool:
+    if (a.architecture, a.compute_units) != (b.architecture, b.compute_units):
+        return False
+    if a.pci_id and b.pci_id:
+        return a.pci_id == b.pci_id
+    if a.product == b.product:
+        return True
+    # One side predates PCI ids. AMD's names come from libdrm and change with its version, often to or from a generic
+    # "AMD Radeon Graphics". Only two different model numbers, such as MI300X and MI325X, show another product.
+    first, second = (set(_MODEL_NUMBER.findall(device.product.lower().replace("_", " "))) for device in (a, b))
+    renamed = a.architecture.startswith("gfx") and not (first and second and first.isdisjoint(second))
+    return renamed and bool(a.pci_id or b.pci_id)
+
+
+def _is_empty(run: Run) -> bool:
+    """A shard with no tests never learns its device."""
     return run.device == Device() and not any(entry.processes for entry in run.tests.values())
+
+
+def match_entries(baseline: Run, current: Run) -> dict[str, str]:
+    """Map current ids to baseline ids, one to one. An id that is left out has no baseline.
+
+    A positional id such as `shape0` shifts when a parameter is inserted, so an entry with a digest of its inputs
+    follows that digest, and is never matched with an entry of other inputs.
+    """
+    old, new = _by_inputs(baseline), _by_inputs(current)
+    matched: dict[str, str] = {}
+    for inputs in new.keys() - {""}:
+        # Entries with equal digests are matched in order, unless their number changed and the order is in doubt.
+        if len(old[inputs]) == len(new[inputs]):
+            matched |= zip(new[inputs], old[inputs], strict=True)
+        elif not current.complete or len(current.shards) < current.shard_count:
+            matched |= {test_id: test_id for test_id in set(new[inputs]) & set(old[inputs])}
+    # Where a side has no digest, nothing says that the inputs differ, and the id decides.
+    claimed = set(matched.values())
+    for test_id in (current.tests.keys() & baseline.tests.keys()) - matched.keys() - claimed:
+        if not (current.tests[test_id].inputs and baseline.tests[test_id].inputs):
+            matched[test_id] = test_id
+    return {test_id: matched[test_id] for test_id in current.tests if test_id in matched}
+
+
+def _by_inputs(run: Run) -> dict[str, list[str]]:
+    """In the order of their numbers: `shape2` comes before `shape10`."""
+    ids = defaultdict(list)
+    for test_id in sorted(run.tests, key=lambda test_id: (len(test_id), test_id)):
+        ids[run.tests[test_id].inputs].append(test_id)
+    return ids

@@ -11,11 +11,11 @@ from .criteria import Criteria
 from .device import Device
 from .identity import require_same_kind
 from .kernel import Kernel
-from .run import IMPORTED, Counter, Entry, Run
+from .run import BASELINE_PROCESSES, IMPORTED, Counter, Entry, Process, Run
 
 
 def merge(runs: Iterable[Run]) -> Run:
-    """Join runs from one kind of device. The inputs are not changed."""
+    """Join runs from one kind of device. Identical processes count once. The inputs are not changed."""
     runs = list(runs)
     if not runs:
         raise UsageError("merge needs at least one run.")
@@ -41,22 +41,39 @@ def merge(runs: Iterable[Run]) -> Run:
             entries[test_id].append(entry)
     measured = [run for run in runs if run.backend != IMPORTED] or runs
     newest = max(runs, key=lambda run: (run.date, run.commit))
+    commits = sorted({commit for run in runs for commit in (run.commit, *run.other_commits) if commit})
+    commit = newest.commit or max(commits, default="")
     return Run(
-        tests={test_id: merge_entries(test_id, entries[test_id]) for test_id in sorted(entries)},
+        tests={test_id: merge_distinct(test_id, entries[test_id]) for test_id in sorted(entries)},
         backend=measured[0].backend,
         device=max((run.device for run in measured), key=_detail),
         complete=(all if shard_counts else any)(run.complete for run in runs),
         ungated={test_id: why for run in runs for test_id, why in run.ungated.items()},
         shards=frozenset().union(*(run.shards for run in runs)),
         shard_count=max(shard_counts, default=0),
-        commit=newest.commit,
+        commit=commit,
         date=newest.date,
         warnings=_once(warning for run in runs for warning in run.warnings),
+        other_commits=tuple(other for other in commits if other != commit),
     )
 
 
+def merge_distinct(test_id: str, entries: Sequence[Entry]) -> Entry:
+    """As `merge_entries`, but identical processes count once: a copy of a file is no further evidence."""
+    merged = merge_entries(test_id, [entry for n, entry in enumerate(entries) if entry not in entries[n + 1 :]])
+    if len(entries) == 1:
+        return merged
+    by_total: dict[bytes, list[Process]] = defaultdict(list)
+    distinct = []
+    for process in merged.processes:
+        if process not in (alike := by_total[process.total.ns.tobytes()]):
+            alike.append(process)
+            distinct.append(process)
+    return replace(merged, processes=tuple(distinct), partial=merged.partial and len(distinct) < BASELINE_PROCESSES)
+
+
 def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:
-    """Pool one test's processes. The last entry's criteria hold, and any error stays."""
+    """Pool one test's processes. The result has the first entry's pacing, the last one's criteria, and any error."""
     if len(entries) == 1:
         return entries[0]
     if len({entry.inputs for entry in entries if entry.inputs}) > 1:
@@ -73,7 +90,8 @@ def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:
         counters=_merge_counters(entries),
         criteria=next((entry.criteria for entry in reversed(entries) if entry.criteria != Criteria()), Criteria()),
         case=max(entry.case for entry in entries),
-        pacing=next((entry.pacing for entry in entries if entry.pacing), None),
+        pacing=next((entry.pacing for entry in entries if entry.processes), None),
+        partial=all(entry.partial for entry in entries),
         inputs=max(entry.inputs for entry in entries),
         location=next((entry.location for entry in reversed(entries) if entry.location), None),
         error=next((entry.error for entry in entries if entry.error), ""),

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -17,8 +20,10 @@ IMPORTED = "trace"
 HOST = "host"
 #: The id of the one test that a trace makes when it is not split by range.
 WHOLE_TRACE = "trace"
-#: Why a test is ungated, where that was no choice about this one test.
+#: The reason in `Run.ungated` when a shard skipped all its marked tests, as a runner without a GPU does.
 IDLE_SHARD = "skipped, as was every marked test of its shard"
+#: The fewest processes that a baseline's entry gets, unless the user fixes their number.
+BASELINE_PROCESSES = 5
 
 
 class Counter(NamedTuple):
@@ -90,6 +95,8 @@ class Entry:
     case: str = ""
     #: None in format 1, where every test was repeated for a fixed time.
     pacing: Pacing | None = None
+    #: Measuring stopped as soon as the gate had cleared the test, with too few processes for a baseline.
+    partial: bool = False
 
     @property
     def timed(self) -> bool:
@@ -113,6 +120,8 @@ class Run:
     #: UTC, in ISO 8601: the commit's date where there is one, else the time of measuring.
     date: str = ""
     warnings: tuple[str, ...] = ()
+    #: The commits besides `commit` whose runs were merged into this one.
+    other_commits: tuple[str, ...] = ()
 
 
 def with_gate(run: Run, gate: tuple[str, ...]) -> Run:
@@ -130,3 +139,20 @@ def enclosing(entry_id: str) -> list[str]:
     folders, parts = path.split("/"), entry_id.split("::")
     outer = ["/".join(folders[:length]) for length in range(1, len(folders))]
     return outer + ["::".join(parts[:length]) for length in range(1, len(parts) + 1)]
+
+
+def id_digest(entry_id: str) -> str:
+    """What a printed command uses in place of an id that is too long or cannot be typed."""
+    return "sha256:" + hashlib.sha256(ascii(entry_id).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the garbage collector. Runs have no cycles, but scanning a large one doubles the time to load it."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()

@@ -55,6 +55,7 @@ def decode(document: schema.Document) -> Run:
         commit=document.commit,
         date=document.date,
         warnings=document.warnings,
+        other_commits=document.other_commits,
     )
 
 
@@ -86,6 +87,7 @@ def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
         warnings=test.warnings,
         cold_cache=test.cold_cache,
         case=test.case,
+        partial=test.partial,
         pacing=Pacing(test.pacing.warmup, test.pacing.rounds) if test.pacing else None,
     )
 

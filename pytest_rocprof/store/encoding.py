@@ -27,7 +27,7 @@ class _Block(dict[str, Any]):
     """An object that is written with one member to a line."""
 
 
-def encode(run: Run) -> str:
+def encode(run: Run, *, replaceable: bool = False) -> str:
     tables = _Tables()
     tests = _Block({test_id: _entry(test_id, run.tests[test_id], tables) for test_id in sorted(run.tests)})
     device = {name: getattr(run.device, name) for name in ("product", "architecture", "compute_units")}
@@ -36,7 +36,8 @@ def encode(run: Run) -> str:
         version=VERSION,
         backend=run.backend,
         device=device | _present(pci_id=run.device.pci_id),
-        **_present(commit=run.commit, date=run.date, ungated=_sorted(run.ungated), warnings=run.warnings),
+        **_present(replaceable=replaceable, commit=run.commit, other_commits=run.other_commits, date=run.date),
+        **_present(ungated=_sorted(run.ungated), warnings=run.warnings),
     )
     if not run.complete:
         document["complete"] = False
@@ -83,7 +84,7 @@ def _entry(test_id: str, entry: Entry, tables: _Tables) -> _Block:
     }
     block = _present(inputs=entry.inputs, location=entry.location, error=entry.error, warnings=entry.warnings)
     pacing = entry.pacing and {name: int(count) for name, count in entry.pacing._asdict().items()}
-    block |= _present(case=entry.case, pacing=pacing, cold_cache=entry.cold_cache)
+    block |= _present(case=entry.case, pacing=pacing, partial=entry.partial, cold_cache=entry.cold_cache)
     block |= _present(criteria=criteria, counters=_sorted(counters))
     try:
         return _Block(block, processes=[_process(process, tables) for process in entry.processes])

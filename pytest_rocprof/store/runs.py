@@ -7,16 +7,18 @@ import json
 import math
 import re
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ..errors import InputError, UsageError
-from ..model.gc_pause import collector_paused
-from ..model.run import Run
+from ..errors import InputError, MismatchError, UsageError
+from ..model.identity import describe, same_kind
+from ..model.run import WHOLE_TRACE, Entry, Run, collector_paused
+from ..model.units import plural
 from ..text import to_text
 from . import schema
 from .decoding import decode
@@ -28,6 +30,8 @@ from .schema import FORMAT, VERSION, Damage
 MOST_BYTES = 512 * 2**20
 _HEAD_BYTES = 2**16
 _SIGNATURE = re.compile(rf'"format"\s*:\s*"{FORMAT}"', re.IGNORECASE)
+_RESOURCES_FORMAT = "pytest-rocprof-resources"
+_REPLACEABLE = re.compile(r'"replaceable"\s*:\s*true')
 _CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 _RESTORE = "Restore it from version control, or delete it and record it again with --rocprof-update."
 
@@ -35,7 +39,23 @@ _RESTORE = "Restore it from version control, or delete it and record it again wi
 def find_runs(path: Path) -> list[Path]:
     """The stored runs at `path`, told by their content: the file itself, or those anywhere in a folder."""
     files = sorted([*path.rglob("*.json"), *path.rglob("*.json.gz")]) if path.is_dir() else [path]
-    return [file for file in files if file.is_file() and _is_run(file)]
+    return [file for file in files if file.is_file() and _SIGNATURE.search(_head(file))]
+
+
+def holds_resources(path: Path) -> bool:
+    """Whether this is a baseline of kernel resources, which may lie in the same folder as those of times."""
+    return f'"{_RESOURCES_FORMAT}"' in _head(path)
+
+
+def require_one_commit(path: Path, runs: Mapping[Path, Run]) -> None:
+    """Refuse a folder that holds runs of two commits, as one of them must be left over from an earlier job."""
+    by_commit = {run.commit: file for file, run in runs.items() if run.commit}
+    if len(by_commit) > 1:
+        first, second = (f"{file} is of {commit[:10]}" for commit, file in islice(by_commit.items(), 2))
+        raise MismatchError(
+            f"{path} holds runs of different commits: {first}, and {second}. Pooling them could hide a change. "
+            "Delete the files that an earlier run left there, or name the right ones."
+        )
 
 
 @collector_paused()
@@ -67,12 +87,43 @@ def write_run(run: Run, path: Path) -> None:
         replace_text(path, text)
 
 
-def _is_run(path: Path) -> bool:
-    try:
-        head = _read_bytes(path, _HEAD_BYTES)
-    except InputError:
+def save_run(run: Run, path: Path, *, is_baseline: bool = False) -> None:
+    """Write what was just measured. It replaces an earlier saved run, but no other file's entries."""
+    text = encode(run, replaceable=True)
+    with locked(path):
+        if is_baseline or not _REPLACEABLE.search(_head(path)):
+            check_replaceable(path, run)
+        replace_text(path, text)
+
+
+def check_replaceable(path: Path, run: Run) -> None:
+    """Refuse to write `run` over a stored run if that would lose one of its tests. The file may be a baseline."""
+    if not find_runs(path):
+        return
+    old = read_run(path)
+    lost = [key for key, entry in old.tests.items() if entry.timed and not _supersedes(run.tests.get(key), entry, key)]
+    if not lost and (same_kind(old, run) or not old.tests):
+        return
+    held = f"{plural(len(lost), 'test')} that the new run lacks, such as {lost[0]}" if lost else None
+    raise UsageError(
+        f"{path} already holds {held or f'a run on {describe(old)}'}, so it was not overwritten. "
+        "Name another file, or delete this one first. To update a baseline, use `rocprof-gate accept`."
+    )
+
+
+def _supersedes(new: Entry | None, old: Entry, test_id: str) -> bool:
+    """Every whole trace has the same id, so two are of the same program only if they share a kernel."""
+    if new is None or not new.timed:
         return False
-    return _SIGNATURE.search(to_text(head)) is not None
+    before, after = ({kernel.name for process in each.processes for kernel in process.kernels} for each in (old, new))
+    return test_id != WHOLE_TRACE or not before or not before.isdisjoint(after)
+
+
+def _head(path: Path) -> str:
+    try:
+        return to_text(_read_bytes(path, _HEAD_BYTES)) if path.is_file() else ""
+    except InputError:
+        return ""
 
 
 def _read_bytes(path: Path, most: int) -> bytes:
@@ -114,6 +165,11 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         raise _not_json(path, text, error) from None
     except ValueError:
         raise Damage("a number is far too long") from None
+    if isinstance(document, dict) and document.get("format") == _RESOURCES_FORMAT:
+        raise InputError(
+            f"{path} holds kernel resources, not times. Rename it to {path.stem}.resources.json, "
+            "and the times can go beside it."
+        )
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(
             f'{path} is not a stored run: it lacks "format": "{FORMAT}". '
@@ -147,7 +203,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members) < len(pairs):
         keys = sorted(key for key, _ in pairs)
         twice = next(key for key, following in pairwise(keys) if key == following)
-        raise Damage(f'"{twice}" stands twice in one object, as after a merge that kept both sides')
+        raise Damage(f'"{twice}" appears twice in one object, as after a merge that kept both sides')
     return members
 
 

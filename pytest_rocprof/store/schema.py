@@ -97,6 +97,7 @@ class Test(_Object):
     error: str = ""
     warnings: tuple[str, ...] = ()
     cold_cache: bool = False
+    partial: bool = False
     case: str = ""
     pacing: Pacing | UnsetType = UNSET
     criteria: Criteria | UnsetType = UNSET
@@ -113,7 +114,9 @@ class Document(_Object):
     environments: dict[str, Environment]
     tests: dict[str, Test]
     commit: str = ""
+    other_commits: tuple[str, ...] = ()
     date: str = ""
+    replaceable: bool = False
     complete: bool = True
     shards: Shards | UnsetType = UNSET
     ungated: dict[str, str] = {}

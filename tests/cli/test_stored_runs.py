@@ -49,7 +49,7 @@ def test_compare_prints_json_and_csv(gate):
 def test_several_files_a_side_count_once_each(gate):
     Path("again.json").write_bytes(Path("slow.json").read_bytes())
     out = gate("compare gpu-baselines/ours.json --vs slow.json ./slow.json again.json --format json", 1)
-    assert json.loads(out)["tests"]["a"]["total"]["after"]["processes"] == 4
+    assert json.loads(out)["tests"]["a"]["total"]["after"]["processes"] == 2
 
 
 @pytest.mark.parametrize(

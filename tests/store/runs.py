@@ -12,8 +12,9 @@ MI300X = Device("AMD Instinct MI300X", "gfx942", 304)
 
 
 def entry(ns=1000, processes=2, kernel="gemm", **fields):
-    samples = Samples.of([ns + n for n in range(50)])
-    return Entry((Process(samples, {Kernel(kernel, (64,), (8,)): samples}),) * processes, **fields)
+    """Each process is 1 ns slower than the last, as identical ones would count once."""
+    timed = [Samples.of([ns + process + n for n in range(50)]) for process in range(processes)]
+    return Entry(tuple(Process(each, {Kernel(kernel, (64,), (8,)): each}) for each in timed), **fields)
 
 
 def run(device=MI300X, **tests):

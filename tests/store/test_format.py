@@ -111,7 +111,7 @@ def test_editors_and_formatters_change_nothing(file, saved):
         ('"version": 2', '"version": "2"', "at version"),
         (' "names"', '=======\n "names"', "merge conflict at line 7"),
         ('"backend": "rocprofv3",', '"backend": "rocprofv3"', "line 5, column 2"),
-        ('"test_b"', '"test_a"', '"test_a" stands twice'),
+        ('"test_b"', '"test_a"', '"test_a" appears twice'),
         ('"total": [50,7000', '"total": [50,-7000', "at tests > test_b > processes > 0 > total"),
         ('"total": [50,7000,1', '"total": [50,7000,1.5', "at tests > test_b > processes > 0 > total"),
         ('"total": [50,7000', '"total": [5,7000', "test_b > processes > 0 > total: it holds 50 durations"),

@@ -8,7 +8,7 @@ from ...model.run import IDLE_SHARD, Run, enclosing
 
 
 def absent_shards(run: Run) -> str:
-    """An error, or nothing."""
+    """An error if the run lacks some of its shards, or nothing."""
     absent = sorted(set(range(1, run.shard_count + 1)) - run.shards)
     if not absent:
         return ""
@@ -19,8 +19,30 @@ def absent_shards(run: Run) -> str:
     )
 
 
+def mixed_commits(run: Run) -> str:
+    """An error if the run to be judged was merged from runs of several commits, or nothing."""
+    if not run.other_commits:
+        return ""
+    return (
+        f"The run pools measurements of different commits, {run.other_commits[0][:10]} and {run.commit[:10]}, which "
+        "could hide a change. Use only the runs of one commit, and delete those that an earlier job left."
+    )
+
+
+def skipped(baseline: Run, current: Run, matched: Mapping[str, str]) -> dict[str, str]:
+    """The baseline's entries whose tests were skipped or are expected to fail, each with what to tell the user."""
+    reasons = {key: why for key, why in current.ungated.items() if why.startswith(("skipped", "xfail"))}
+    left = sorted(baseline.tests.keys() - set(matched.values()) - current.tests.keys()) if reasons else []
+    return {
+        test_id: f"It is in the baseline but was not measured ({reasons[node]}). Make it run, or remove its entry."
+        for test_id in left
+        for node in enclosing(test_id)
+        if node in reasons
+    }
+
+
 def ungated_tests(baseline: Run, current: Run) -> dict[str, str]:
-    """Only the baseline can tell whether a module or a folder that was skipped whole has marked tests."""
+    """The tests that gave nothing to gate. A skipped module or folder counts only if the baseline has tests in it."""
     held = _held(baseline)
     return {key: why for key, why in current.ungated.items() if "::" in key or key in held}
 
