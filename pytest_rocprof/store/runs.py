@@ -7,7 +7,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
@@ -45,6 +45,13 @@ def find_runs(path: Path) -> list[Path]:
 def holds_resources(path: Path) -> bool:
     """Whether this is a baseline of kernel resources, which may lie in the same folder as those of times."""
     return f'"{_RESOURCES_FORMAT}"' in _head(path)
+
+
+def read_folder(path: Path, files: Iterable[Path]) -> dict[Path, Run]:
+    """Read runs that were found at `path`, to be pooled."""
+    runs = {file: read_run(file) for file in files}
+    require_one_commit(path, runs)
+    return runs
 
 
 def require_one_commit(path: Path, runs: Mapping[Path, Run]) -> None:
