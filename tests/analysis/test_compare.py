@@ -10,7 +10,7 @@ from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.analysis.replay import replay
 from pytest_rocprof.analysis.verdict.looks import looks
 from pytest_rocprof.errors import MismatchError
-from pytest_rocprof.model.matching import match_entries
+from pytest_rocprof.model.identity import match_entries
 from pytest_rocprof.model.run import Entry
 
 from .builders import US, entry, run

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from ...model.gc_pause import collector_paused
-from ...model.identity import require_same_kind
-from ...model.matching import match_entries
-from ...model.run import IMPORTED, Entry, Run
+from ...model.identity import device_caveats, match_entries
+from ...model.run import IMPORTED, Entry, Run, collector_paused
 from . import coverage
 from .pairing import pair_series
 from .rule import judge_series
@@ -18,12 +16,16 @@ from .values import Comparison, Result, Settings, Verdict
 
 @collector_paused()
 def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
-    require_same_kind(baseline, current, "compare")
+    caveats = device_caveats(baseline, current, allow_other_device=settings.allow_other_device)
     usable = replace(baseline, tests={test_id: entry for test_id, entry in baseline.tests.items() if entry.timed})
     matched = match_entries(usable, current)
     results = list(_judge(usable, current, matched, settings))
     absent = "" if settings.one_shard else coverage.absent_shards(current)
-    errors, notes = list(filter(None, [absent, coverage.idle_shard(usable, current)])), list(current.warnings)
+    errors = list(filter(None, [absent, coverage.idle_shard(usable, current), coverage.mixed_commits(current)]))
+    notes = list(current.warnings)
+    if settings.strict:
+        skipped = coverage.skipped(usable, current, matched)
+        results += [Result(test_id, Verdict.MISSING, reasons=(why,)) for test_id, why in skipped.items()]
     if current.complete and not absent and not settings.one_shard:
         for test_id in coverage.unclaimed(usable, current, matched):
             if test_id in current.tests:
@@ -35,7 +37,8 @@ def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
     if not matched and all(entry.timed for entry in current.tests.values()):
         nothing_selected = not (current.complete or current.tests or coverage.ungated_tests(usable, current))
         (notes if nothing_selected or settings.one_shard else errors).append(coverage.nothing_compared(usable, current))
-    return _comparison(results, usable, current, settings, errors, notes)
+    comparison = _comparison(results, usable, current, settings, errors, notes)
+    return replace(comparison, caveats=(*caveats, *comparison.caveats))
 
 
 def check_budgets(run: Run, settings: Settings) -> Comparison:

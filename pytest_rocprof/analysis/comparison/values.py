@@ -43,6 +43,8 @@ class Settings:
     #: A fixed number of processes for each suspect. None measures it until it is settled, or up to `max_processes`.
     processes: int | None = None
     max_processes: int = 30
+    #: Compare with a baseline from another kind of device, and say so in every report.
+    allow_other_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Side:
     resources: Resources | None = None
     counters: Mapping[str, float] = field(default_factory=dict)
     mean_ns: float = 0.0
+    #: How many launch shapes it pools. `kernel` is the one that was launched most.
+    shapes: int = 1
 
     @property
     def round_ns(self) -> float:
@@ -148,6 +152,8 @@ class Result:
     #: By unit, such as "TFLOP/s": the rate before and after.
     throughput: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     speedup: Speedup | None = None
+    #: It judges a kernel's compiled resources, and has no times.
+    compiled: bool = False
 
 
 @dataclass(frozen=True)
