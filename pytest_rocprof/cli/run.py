@@ -1,4 +1,4 @@
-"""`rocprof-gate run`."""
+"""`rocprof-gate run`: measures any program, and gates it like a test."""
 
 from __future__ import annotations
 
@@ -6,16 +6,21 @@ import argparse
 import os
 import shlex
 import sys
+from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..analysis.comparison.runs import check_budgets, compare_runs, unchanged_tests
-from ..analysis.comparison.values import Comparison
-from ..backends import AUTO, choose_backend
+from ..analysis.comparison.values import Comparison, Result, Settings, Verdict
+from ..backends import AUTO, decide
 from ..errors import UsageError
+from ..measuring.against.ref import Ref, parse_ref
+from ..measuring.against.turns import Against
+from ..measuring.against.worktree import checked_out
 from ..measuring.git import stamped
-from ..measuring.ipc.job import Job
+from ..measuring.ipc.job import DEFAULT_MAX_TIME_NS, Job
 from ..measuring.ipc.spec import Spec
 from ..measuring.launch.bench import DEFAULT_TIMEOUT_S, Bench, with_executable
 from ..measuring.launch.counter_passes import parse_counters
@@ -25,75 +30,141 @@ from ..measuring.launch.progress import Progress
 from ..measuring.sequential import DEFAULT_PROCESSES, measure
 from ..model.criteria import Criteria, parse_counter_limit
 from ..model.rounds import KernelFilter
-from ..model.run import Run
+from ..model.run import Run, with_gate
 from ..model.units import parse_count, parse_time_limit_ns
 from ..reports.terminal import run_table
-from ..store import Baselines, check_run_path, write_run
+from ..store import Baselines, check_run_path, save_run
 from ..store.updating import FIRST_BASELINE, MODES, record, records_first_baseline
 from . import verdicts
 
+#: Options that do nothing without another.
+_NEEDS = {
+    "update": "baseline",
+    **dict.fromkeys(("update-mode", "prune"), "update"),
+    **dict.fromkeys(("against-build", "against-env", "against-python"), "against"),
+}
+_CLASHES = (("against", "update"), ("against", "baseline"))
+#: A command that we suggest leaves these out, so that it overwrites no file of this run.
+_OUTPUTS = ("save", "report", "format", "warn-only")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
     parser.usage = "%(prog)s [options] -- COMMAND..."
-    add("command", nargs="+", metavar="COMMAND", help="the program and its arguments")
+    parser.add_argument("command", nargs="+", metavar="COMMAND", help="the program and its arguments")
+    repeated = "; may be repeated"
+
+    add = parser.add_argument_group("what to compare with").add_argument
     add("--baseline", type=Path, metavar="PATH", help="gate against this program's own .json file or folder")
     add("--update", action="store_true", help="record the baseline, in place of gating")
     add("--update-mode", choices=MODES, help="rewrite what changed, add processes, or replace all")
     add("--prune", action="store_true", help="with --update, remove the tests that the program no longer has")
+    add("--against", metavar="REF", help="gate against a git ref, measured in turns with the working tree")
+    add("--against-build", default="", metavar="COMMAND", help="a shell command that builds the ref in its own tree")
+    add("--against-env", action="append", default=[], metavar="NAME=VALUE", help="a variable for the ref" + repeated)
+    add("--against-python", default="", metavar="PATH", help="an interpreter in which the ref is installed")
+
+    add = parser.add_argument_group("how to measure").add_argument
+    add("--test", action="append", default=[], metavar="ID", help="only the test with exactly this id" + repeated)
     add("--save", type=Path, metavar="FILE", help="write the measured run, with all its processes")
     add("--backend", default=AUTO, metavar="NAME", help="auto (default), rocprofv3, torch, cupti, opencl or host")
     add("--executable", default="", metavar="PATH", help="the rocprofv3 to use")
-    add("--processes", default=DEFAULT_PROCESSES, metavar="N", help="how often to run it (%(default)s)")
+    add("--processes", metavar="N", help="a fixed number of runs (default: as many as each test needs)")
+    add("--max-processes", metavar="N", help=f"the most runs for a test in doubt (default {Settings.max_processes})")
     add("--timeout", default=f"{DEFAULT_TIMEOUT_S:g}s", metavar="TIME", help="the limit of each run (%(default)s)")
-    add("--warmup", metavar="N", help="how many first entries of each region or range to leave out")
-    add("--kernels", action="append", default=[], metavar="GLOB", help="only these kernels; may be repeated")
-    add("--exclude", action="append", default=[], metavar="GLOB", help="not these kernels; may be repeated")
+    add("--max-time", metavar="TIME", help="the longest that one do_bench call is repeated (default 0.5s)")
+    add("--warmup", metavar="N", help="how many first rounds of each test to leave out")
+    add("--kernels", action="append", default=[], metavar="GLOB", help="only these kernels" + repeated)
+    add("--exclude", action="append", default=[], metavar="GLOB", help="not these kernels" + repeated)
     add("--counters", default="", metavar="NAMES|FILE", help="hardware counters or presets, or a pmc: file")
-    add("--counter-limit", action="append", default=[], metavar="NAME=+5%", help="gate a counter; may be repeated")
-    add("--cold-cache", action="store_true", help="empty the device's caches before each entry of a region")
+    add("--counter-limit", action="append", default=[], metavar="NAME=+5%", help="gate a counter" + repeated)
+    add("--cold-cache", action="store_true", help="empty the caches before each round of a region or of do_bench")
     verdicts.add_verdict_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = replace(verdicts.settings_of(args), min_processes=2)
-    processes = parse_count(args.processes, "--processes")
-    baselines = _baselines(args)
-    first = baselines is not None and not args.update and records_first_baseline(baselines, _command(args, "--update"))
-    gates = baselines is not None and not args.update and not first
+    _check_combination(_given(args))
+    settings, ref, baselines = _settings(args), _ref(args), _baselines(args)
+    first = False
+    if baselines and not args.update:
+        first = records_first_baseline(baselines, _command(args, "--update", without=["test"]), strict=settings.strict)
+    gates = ref is not None or (baselines is not None and not args.update and not first)
     program = _program(args)
+    with interruptible(), ExitStack() as stack:
+        stack.callback(program.bench.progress.close)
+        against = None
+        if ref:
+            tree = stack.enter_context(checked_out(ref.name, Path.cwd(), None))
+            against = Against(program, ref, tree, whole_suite=True)
 
-    def judge(measured: Run) -> Comparison:
-        if baselines and gates:
-            return compare_runs(baselines.load(measured), measured, settings)
-        return check_budgets(measured, settings)
+        def judge(measured: Run) -> Comparison:
+            if absent := set(program.only) - measured.tests.keys():
+                raise UsageError(f"the program has no test {min(absent)!r}. Leave out --test to see the ids.")
+            if against:
+                return compare_runs(against.baseline(), measured, settings)
+            if baselines and gates:
+                return compare_runs(
+                    baselines.load(measured, allow_other_device=settings.allow_other_device), measured, settings
+                )
+            return check_budgets(measured, settings)
 
-    with interruptible():
-        comparison = measure(program, judge, processes, in_full=bool(args.save) or not gates)
-    measured, say = stamped(program.run(), Path.cwd()), program.bench.progress.say
+        comparison = measure(
+            against or program,
+            judge,
+            settings.processes or DEFAULT_PROCESSES,
+            in_full=bool(args.save) or not gates,
+            first_look=3 if against else 1,
+        )
+    measured = stamped(program.run(), Path.cwd())
     if args.save:
-        write_run(measured, args.save)
-    if baselines and not gates:
-        update = record(
-            baselines,
-            measured,
-            partial(unchanged_tests, settings=settings),
-            mode=args.update_mode or MODES[0],
-            prune=args.prune,
-        )
-        say(f"{FIRST_BASELINE} {update}" if first else str(update))
+        save_run(with_gate(measured, settings.gate), args.save)
     if gates:
-        comparison = verdicts.with_commands(
-            comparison, {"reproduce": _command(args), "accept": _command(args, "--update")}
-        )
-    return verdicts.present(comparison, measured, args, "" if gates else run_table(measured, verbose=args.verbose))
+        return verdicts.present(_with_next_steps(comparison, measured, args), measured, args)
+    if baselines:
+        unchanged = partial(unchanged_tests, settings=settings)
+        mode = args.update_mode or MODES[0]
+        update = record(baselines, measured, unchanged, mode=mode, prune=args.prune, only=args.test)
+        program.bench.progress.say(f"{FIRST_BASELINE} {update}" if first else str(update))
+    return verdicts.present(comparison, measured, args, run_table(measured, verbose=args.verbose))
+
+
+def _given(args: argparse.Namespace) -> dict[str, object]:
+    """The options that differ from their defaults, by name."""
+    parser = argparse.ArgumentParser()
+    add_arguments(parser)
+    defaults = vars(parser.parse_args(["COMMAND"]))
+    values = {name: getattr(args, name) for name in defaults if name != "command"}
+    return {name.replace("_", "-"): value for name, value in values.items() if value != defaults[name]}
+
+
+def _check_combination(names: Collection[str]) -> None:
+    for name, needed in _NEEDS.items():
+        if name in names and needed not in names:
+            raise UsageError(f"--{name} needs --{needed}. Add that, or leave --{name} out.")
+    for first, second in _CLASHES:
+        if first in names and second in names:
+            raise UsageError(f"--{first} and --{second} do not go together. Leave one out.")
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    # One process cannot confirm a regression, so with a limit of one the gate could never fail.
+    most = Settings.max_processes if args.max_processes is None else args.max_processes
+    return replace(
+        verdicts.settings_of(args),
+        min_processes=2,
+        processes=None if args.processes is None else parse_count(args.processes, "--processes"),
+        max_processes=parse_count(most, "--max-processes", least=2),
+    )
+
+
+def _ref(args: argparse.Namespace) -> Ref | None:
+    if args.against is None:
+        return None
+    if args.against_python and not Path(args.command[0]).name.startswith("python"):
+        raise UsageError(f"--against-python replaces the interpreter, but the command starts with {args.command[0]}.")
+    return parse_ref(args.against, args.against_build, args.against_env, args.against_python, "--against")
 
 
 def _baselines(args: argparse.Namespace) -> Baselines | None:
-    if args.update and not args.baseline:
-        raise UsageError("--update needs --baseline=PATH: each program has a file or folder of its own.")
-    if (args.prune or args.update_mode) and not args.update:
-        raise UsageError("--prune and --update-mode do nothing without --update. Add that, or leave them out.")
     if args.save in args.report:
         raise UsageError(f"{args.save} cannot be both the saved run and a report. Give each its own name.")
     if args.save:
@@ -116,13 +187,51 @@ def _program(args: argparse.Namespace) -> Program:
         warmup=None if args.warmup is None else parse_count(args.warmup, "--warmup", least=0),
         cold_cache=args.cold_cache,
     )
+    max_time_ns = DEFAULT_MAX_TIME_NS if args.max_time is None else parse_time_limit_ns(args.max_time, "--max-time")
+    job = Job(ranges=True, cold_cache=args.cold_cache, max_time_ns=max_time_ns)
     counters = parse_counters(args.counters, Path.cwd())
     timeout_s = parse_time_limit_ns(args.timeout, "--timeout") / 1e9
-    environment = with_executable(os.environ, args.executable)
-    backend = choose_backend(args.backend, environment)
-    bench = Bench(backend, environment, Path.cwd(), Progress(sys.stderr), timeout_s=timeout_s)
-    return Program(bench, Job(ranges=True, cold_cache=args.cold_cache), args.command, spec, counters)
+    environment, progress = with_executable(os.environ, args.executable), Progress(sys.stderr)
+    backend, note = decide(args.backend, environment, command=args.command)
+    if note:
+        progress.say(note)
+    bench = Bench(backend, environment, Path.cwd(), progress, timeout_s=timeout_s)
+    # A test that is to be pruned no longer exists, and the other tests must show which device's baseline holds it.
+    return Program(bench, job, args.command, spec, counters, frozenset(() if args.prune else args.test))
 
 
-def _command(args: argparse.Namespace, *more: str) -> str:
-    return shlex.join(["rocprof-gate", "run", *more, *args.arguments[1:]])
+def _with_next_steps(comparison: Comparison, measured: Run, args: argparse.Namespace) -> Comparison:
+    """Add what was compared, and the commands to paste. Each test's commands act on that test alone."""
+
+    def commands(result: Result) -> dict[str, str]:
+        offered, only = {}, f"--test={result.id}"
+        if result.verdict is not Verdict.MISSING:
+            offered["reproduce"] = _command(args, only, without=["test"])
+        if args.baseline and result.verdict is not Verdict.ERROR:
+            prune = ["--prune"] * (result.verdict is Verdict.MISSING)
+            offered["accept"] = _command(args, "--update", *prune, only, without=["test", "strict"])
+        return offered
+
+    tests = {
+        key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=commands(result))
+        for key, result in comparison.tests.items()
+    }
+    settle = _command(args, f"--against={comparison.commits[0] or 'origin/main'}", without=["baseline"])
+    return replace(
+        comparison,
+        tests=tests,
+        sources=(args.against or str(args.baseline), "the working tree" if args.against else shlex.join(args.command)),
+        commits=(comparison.commits[0], measured.commit),
+        commands={} if args.against else {"against": settle},
+    )
+
+
+def _command(args: argparse.Namespace, *more: str, without: Collection[str] = ()) -> str:
+    """The user's command, with some options more or fewer."""
+    options = [
+        f"--{name}" if each is True else f"--{name}={each}"
+        for name, value in _given(args).items()
+        if name not in (*_OUTPUTS, *without)
+        for each in (value if isinstance(value, list) else [value])
+    ]
+    return shlex.join(["rocprof-gate", "run", *more, *options, "--", *args.command])

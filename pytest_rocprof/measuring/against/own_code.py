@@ -6,35 +6,35 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from ...errors import MeasureError
 from ..git import git
 from ..ipc.journal import Log
+from ..launch.program_code import ProgramCode
 from .worktree import Worktree
 
 _OURS = __name__.partition(".")[0]
 _INSTALLED_IN = {"lib", "lib64", "site-packages", "dist-packages"}
-#: Packages in these folders are copies of, or stand-ins for, what is rightly installed once for both sides.
+#: A package in one of these folders is a copy or a stub of a dependency, which both sides may share.
 _NOT_OURS = {"third_party", "thirdparty", "3rdparty", "vendor", "extern", "external", "deps", "test", "tests", "stubs"}
-_REMEDY = (
-    "Build the ref in its own tree with --rocprof-against-build, point it at its own build or JIT folder with "
-    "--rocprof-against-env, or install it in another environment and name that with --rocprof-against-python."
-)
+
+#: What one side loaded: a report from each measuring pytest, or one for a whole program.
+Loaded = Sequence[Log | ProgramCode]
 
 
-def import_roots(logs: Sequence[Log], tree: Worktree) -> list[str]:
+def import_roots(loaded: Loaded, tree: Worktree) -> list[str]:
     """Where the working tree's packages were imported from. An editable install need not put that on sys.path."""
     roots = []
-    for name, file in _modules(logs).items():
+    for name, file in _modules(loaded).items():
         path = Path(file)
         if "." not in name and name != "conftest" and name in (path.parent.name, path.name.partition(".")[0]):
             roots.append(path.parent.parent if path.stem == "__init__" else path.parent)
     return [str(root) for root in dict.fromkeys(roots) if tree.is_users(str(root))]
 
 
-def check_own_code(current: Sequence[Log], ref: Sequence[Log], tree: Worktree) -> None:
+def shared_code(current: Loaded, ref: Loaded, tree: Worktree) -> str:
+    """Why the two sides cannot be told apart; empty if each ran its own code."""
     theirs, ours = _files(ref), _files(current)
     if borrowed := next((file for file in theirs if tree.is_users(file)), None):
-        raise MeasureError(f"the ref loaded {borrowed} from the working tree, so it ran the new code. {_REMEDY}")
+        return f"the ref loaded {borrowed} from the working tree, so it ran the new code."
     python, compiled = _project_names(tree.ref)
     shared = [
         file
@@ -42,19 +42,32 @@ def check_own_code(current: Sequence[Log], ref: Sequence[Log], tree: Worktree) -
         if file in theirs and (name.partition(".")[0] in python or (name in compiled and file.endswith(".so")))
     ]
     shared += [file for file in ours if file in theirs and ".so" in Path(file).suffixes and not _installed(file)]
+    shared += [file for each in _programs(current) for file in each.executables if file in theirs and _built(file)]
     if shared:
-        raise MeasureError(f"both sides loaded {shared[0]}, so they ran the same code. {_REMEDY}")
+        return f"both sides loaded {shared[0]}, so they ran the same code."
+    if _programs(current) and ours == theirs and _arguments(current) == _arguments(ref):
+        return "the command uses no file of the repository, so both sides ran the same code."
+    return ""
 
 
-def _modules(logs: Sequence[Log]) -> dict[str, str]:
-    modules = {name: file for log in logs for name, file in log.modules.items()}
-    return {
-        name: file for name, file in modules.items() if name.partition(".")[0] not in (_OURS, "__main__", "__mp_main__")
-    }
+def _modules(loaded: Loaded) -> dict[str, str]:
+    modules = {name: file for each in loaded for name, file in each.modules.items()}
+    ignored = (_OURS, "__main__", "__mp_main__", "sitecustomize")
+    return {name: file for name, file in modules.items() if name.partition(".")[0] not in ignored}
 
 
-def _files(logs: Sequence[Log]) -> dict[str, None]:
-    return dict.fromkeys([*_modules(logs).values(), *(library for log in logs for library in log.libraries)])
+def _programs(loaded: Loaded) -> list[ProgramCode]:
+    return [each for each in loaded if isinstance(each, ProgramCode)]
+
+
+def _arguments(loaded: Loaded) -> set[str]:
+    return {file for each in _programs(loaded) for file in each.arguments}
+
+
+def _files(loaded: Loaded) -> dict[str, None]:
+    libraries = [file for each in loaded for file in each.libraries]
+    executables = [file for each in _programs(loaded) for file in each.executables]
+    return dict.fromkeys([*_modules(loaded).values(), *libraries, *executables])
 
 
 def _project_names(top: Path) -> tuple[set[str], set[str]]:
@@ -75,3 +88,9 @@ def _installed(file: str) -> bool:
     """A system's or a package's library, as opposed to one in a build or JIT folder."""
     parts = Path(file).parts
     return parts[1] in ("usr", "opt", "nix") or ("build" not in parts and not _INSTALLED_IN.isdisjoint(parts))
+
+
+def _built(executable: str) -> bool:
+    """A program in a build folder, as opposed to an interpreter or a tool that is installed in some `bin`."""
+    path = Path(executable)
+    return not _installed(executable) and ("build" in path.parts or path.parent.name != "bin")

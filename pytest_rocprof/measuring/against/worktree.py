@@ -1,4 +1,4 @@
-"""Another commit of the user's repository, in a temporary folder."""
+"""Checks out another commit of the user's repository in a temporary folder."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ class Worktree(NamedTuple):
     ref: Path
     #: For the ref's caches; removed with it.
     scratch: Path
+    commit: str
 
     def mapped(self, path: str) -> str:
-        """The same place in the ref. Environments that are installed inside the user's tree are shared."""
+        """The same place in the ref's tree, for an absolute path in the user's. Any other text is left as it is."""
         return str(self.ref / Path(path).resolve().relative_to(self.user)) if self.is_users(path) else path
 
     def is_users(self, path: str) -> bool:
+        """Whether the path is in the user's tree. A virtual environment there does not count: both sides use it."""
         if not Path(path).is_absolute() or not (real := Path(path).resolve()).is_relative_to(self.user):
             return False
         inside = [
@@ -41,7 +43,7 @@ def checked_out(ref: str, folder: Path, parent: Path | None) -> Iterator[Worktre
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
     except MeasureError as error:
-        raise UsageError(f"--rocprof-against needs a git repository. {error}") from None
+        raise UsageError(f"comparing with a git ref needs a git repository. {error}") from None
     try:
         commit = git(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except MeasureError:
@@ -50,7 +52,7 @@ def checked_out(ref: str, folder: Path, parent: Path | None) -> Iterator[Worktre
         ) from None
     with tempfile.TemporaryDirectory(prefix=".rocprof-ref-", dir=parent, ignore_cleanup_errors=True) as name:
         scratch = Path(name).resolve()
-        tree = Worktree(top, scratch / "tree" / top.name, scratch)
+        tree = Worktree(top, scratch / "tree" / top.name, scratch, commit)
         try:
             git(top, "worktree", "add", "--detach", str(tree.ref), commit)
             _add_submodules(top, tree.ref)
