@@ -21,9 +21,11 @@ from ..model.kernel import Kernel
 from ..model.merge import merge
 from ..model.run import Entry, Run
 from ..model.trace import Floats
-from .comparison.pairing import DEFAULT_FLOOR_NS
-from .verdict.looks import CONFIRMING_PROCESSES
 
+#: Three ticks of a 25 MHz GPU timer. A smaller difference between two medians can be rounding alone.
+_FLOOR_NS = 120
+#: The first or the newest commit needs this many processes to show a new level by itself.
+_CONFIRMING_PROCESSES = 3
 #: The accepted chance that noise alone cuts any series of a whole history. A cut must also exceed the threshold.
 _FALSE_CUTS = 0.05
 #: No commit's median is taken to be steadier than this; and the noise assumed where nothing shows it.
@@ -119,12 +121,12 @@ def find_marks(points: Sequence[Point], threshold: float, series: int = 1) -> tu
         Mark(kind, points[start].commit, points[end].commit, math.exp(before), math.exp(after))
         for kind, start, end, before, after in _moves(values, _stretches(values, penalty), least, noise)
     ]
-    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= DEFAULT_FLOOR_NS)
+    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= _FLOOR_NS)
 
 
 def _unconfirmed(points: Sequence[Point], threshold: float) -> tuple[Mark, ...]:
     """What `_without_spikes` took from the ends, where it stands out of the noise."""
-    if len(points) < 3 or all(len(points[n].medians_ns) >= CONFIRMING_PROCESSES for n in (0, -1)):
+    if len(points) < 3 or all(len(points[n].medians_ns) >= _CONFIRMING_PROCESSES for n in (0, -1)):
         return ()
     raw = np.log([max(point.ns, 1) for point in points])
     values, least = _without_spikes(raw, points), max(math.log1p(threshold), 2 * _noise(raw, points)[0])
@@ -134,7 +136,7 @@ def _unconfirmed(points: Sequence[Point], threshold: float) -> tuple[Mark, ...]:
         for start, end, before, after in ends
         if abs(after - before) >= least
     ]
-    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= DEFAULT_FLOOR_NS)
+    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= _FLOOR_NS)
 
 
 def _entries(test_id: str, commits: Sequence[Run]) -> dict[int, Entry]:
@@ -165,7 +167,7 @@ def _without_spikes(raw: Floats, points: Sequence[Point]) -> Floats:
     if len(raw) < 3:
         return raw
     inner = np.median([raw[:-2], raw[1:-1], raw[2:]], axis=0)
-    first, last = (raw[n] if len(points[n].medians_ns) >= CONFIRMING_PROCESSES else inner[n] for n in (0, -1))
+    first, last = (raw[n] if len(points[n].medians_ns) >= _CONFIRMING_PROCESSES else inner[n] for n in (0, -1))
     return np.concatenate([[first], inner, [last]])
 
 

@@ -5,17 +5,17 @@ import posixpath
 from pathlib import Path
 
 from ..analysis.comparison.values import Comparison, Result, Verdict
-from . import wording
+from .content import overview, wording
 from .terminal import failure_message
 from .text import clip, log_safe, printable
 
-#: GitHub shows this many of each kind per step, and drops the rest without a word.
+#: GitHub shows this many of each kind per step, and silently drops the rest.
 _PER_KIND = 10
 _MESSAGE_LENGTH, _TITLE_LENGTH = 4000, 250
 
 
 def annotations_here(comparison: Comparison, *, root: Path, warn_only: bool) -> list[str]:
-    """GitHub's workflow commands, if this is GitHub. `root` is what the tests' locations start from."""
+    """The annotations, if this is GitHub Actions. The tests' locations are relative to `root`."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return []
     prefix = os.path.relpath(root.resolve(), Path(os.environ.get("GITHUB_WORKSPACE", root)).resolve())
@@ -27,10 +27,19 @@ def annotations_here(comparison: Comparison, *, root: Path, warn_only: bool) -> 
 def annotations(comparison: Comparison, *, prefix: str, warn_only: bool) -> list[str]:
     """One command per line to print. `prefix` is pytest's root, relative to the workspace."""
     found: dict[str, list[Result | str]] = {"error": list(comparison.errors), "warning": [], "notice": []}
-    for result in comparison.tests.values():
+    if comparison.unconfirmed or comparison.caveats:
+        headline = overview.headline(comparison, warn_only=warn_only)
+        found["warning"].append("\n".join([headline, *overview.beside_headline(comparison)]))
+    if advice := overview.advice(comparison):
+        found["notice"].append("\n".join(["What would help:", *advice]))
+    for result in overview.worst_first(comparison):
         if result.verdict is Verdict.ERROR or (comparison.fails(result) and not warn_only):
             found["error"].append(result)
-        elif comparison.fails(result) or result.verdict is Verdict.INCONCLUSIVE:
+        elif (
+            comparison.fails(result)
+            or result.verdict is Verdict.INCONCLUSIVE
+            or (result.verdict is Verdict.NEW and result.reasons)
+        ):
             found["warning"].append(result)
         elif result.verdict is Verdict.IMPROVED:
             found["notice"].append(result)
@@ -38,7 +47,7 @@ def annotations(comparison: Comparison, *, prefix: str, warn_only: bool) -> list
     for kind, findings in found.items():
         if len(findings) > _PER_KIND:
             left_out = len(findings) - _PER_KIND + 1
-            findings[_PER_KIND - 1 :] = [f"{left_out:,} more are in the report. {wording.tally(comparison)}."]
+            findings[_PER_KIND - 1 :] = [f"{left_out:,} more are in the report. {overview.tally(comparison)}."]
         lines += [_annotation(kind, finding, comparison, prefix) for finding in findings]
     return lines
 
@@ -50,7 +59,7 @@ def _annotation(kind: str, finding: Result | str, comparison: Comparison, prefix
     if finding.location:
         file, line = finding.location
         properties = {"file": posixpath.normpath(posixpath.join(prefix, file)), "line": str(line)}
-    properties["title"] = clip(f"{finding.verdict.value}: {finding.id}", _TITLE_LENGTH)
+    properties["title"] = clip(f"{wording.verdict(finding)}: {finding.id}", _TITLE_LENGTH)
     return _command(kind, properties, failure_message(finding, comparison))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, UsageError
+from ..store.runs import find_runs, holds_resources
 
 if TYPE_CHECKING:
     from ..analysis.comparison.values import Comparison
@@ -29,7 +30,8 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
         raise UsageError(f"the report {path} needs the pdf extra. Run `pip install reportlab`, or ask for .html.")
     if path.is_dir():
         raise UsageError(f"the report {path} is a folder. Name a file.")
-    if _holds_a_run(path):
+    # It is easy to type --rocprof-report in place of --rocprof-save.
+    if path.is_file() and (find_runs(path) or holds_resources(path)):
         raise UsageError(f"the report {path} would overwrite a baseline or a saved run. Give it another name.")
 
 
@@ -71,9 +73,9 @@ def _compared(suffix: str, comparison: Comparison, run: Run, warn_only: bool) ->
 
 
 def _alone(suffix: str, run: Run) -> str | bytes:
-    """People get a profile. Programs get what they always do, with every test `new` unless it has a budget."""
+    """Formats for people show a profile. Formats for programs keep their form: a test with no budget is `new`."""
     from . import markdown
-    from .profile import profile
+    from .content.profile import profile
 
     measured = profile(run)
     if suffix == ".html":
@@ -85,11 +87,3 @@ def _alone(suffix: str, run: Run) -> str | bytes:
 
         return pdf.render_profile(measured)
     return markdown.render_profile(measured) if suffix == ".md" else _compared(suffix, measured, run, warn_only=False)
-
-
-def _holds_a_run(path: Path) -> bool:
-    """Both are JSON, and `--rocprof-report` is easily typed for `--rocprof-save`."""
-    if path.suffix.lower() != ".json" or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return b'"pytest-rocprof-run"' in file.read(4096)

@@ -9,7 +9,7 @@ from ..analysis.history import History, Mark, Trend
 from ..model.names import shorten
 from ..model.run import HOST
 from ..model.units import format_change, format_ns, plural
-from . import wording
+from .content import wording
 from .text import log_safe, printable
 
 RECORD_KEYS = ("test", "kernel", "shape", "kind", "from", "to", "before_ns", "after_ns", "change")
@@ -34,7 +34,7 @@ def labelled(history: History, test_id: str) -> list[tuple[str, Trend]]:
     found = []
     for trend in trends:
         if trend.kernel is None:
-            found.append((f"total {wording.time_name(backend)}", trend))
+            found.append((f"total {wording.time_name(history.commits[0])}", trend))
         elif backend != HOST:
             shape = wording.shape(trend.kernel)
             found.append((printable(short[trend.kernel.name]) + (f" ({shape})" if shape else ""), trend))

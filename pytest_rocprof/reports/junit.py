@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from xml.etree import ElementTree
 
-from ..analysis.comparison.values import Comparison, Result, Verdict
+from ..analysis.comparison.values import Comparison, Result, Verdict, finite
 from ..model.run import HOST
-from . import wording
+from .content import overview, wording
 from .terminal import failure_message
 from .text import printable
 
@@ -15,34 +14,50 @@ _CLEARED = (Verdict.UNCHANGED, Verdict.IMPROVED)
 
 
 def properties(result: Result, *, backend: str = "", region: str = "") -> list[tuple[str, str]]:
-    """The verdict and its figures. `region` keeps the names of a test's several results apart."""
-    values = {"verdict": result.verdict.value, "backend": backend}
-    if total := result.total:
-        clock = "host_" if backend == HOST else ""
-        for prefix, side in ((clock, total.after), (f"baseline_{clock}", total.before)):
-            for name in ("p50_ns", "p95_ns", "p99_ns") if side else ():
-                values[prefix + name] = f"{getattr(side, name):.0f}"
-    if (row := wording.deciding(result, wording.rows(result, backend))) and row.series.change is not None:
-        series = row.series
-        low, high = series.interval or (None, None)
-        numbers = {"change": series.change, "change_low": low, "change_high": high, "p_value": series.p_value}
+    """The verdict and its figures. `region` is put in each name, for a test that has several results."""
+    values = {"verdict": result.verdict.value, "looks_slower": "true" * result.looks_slower, "backend": backend}
+    for clock, whole in (("host_" * (backend == HOST), result.total), ("busy_", result.busy), ("host_", result.host)):
+        for name, side in wording.sides(whole) if whole else ():
+            prefix = f"baseline_{clock}" if name == "before" else clock
+            values |= {prefix + key: f"{getattr(side, key):.0f}" for key in ("p50_ns", "p95_ns", "p99_ns")}
+    numbers: dict[str, float | None] = {}
+    # The host backend's only "kernel" is the round itself.
+    judged = [each for each in wording.all_series(result) if backend != HOST or each.kind != "kernel"]
+    row = wording.deciding(result, [wording.Row(each.name, each) for each in judged])
+    if row and (series := row.series).change is not None:
         values |= {"decided_by": series.name, "statistic": series.statistic, "threshold": f"{series.threshold:g}"}
-        values |= {
-            name: f"{value:.4g}" for name, value in numbers.items() if value is not None and math.isfinite(value)
-        }
+        low, high = series.interval or (None, None)
+        numbers |= {"change": series.change, "change_low": low, "change_high": high, "p_value": series.deciding_p_value}
+    if result.speedup:
+        low, high = result.speedup.interval or (None, None)
+        numbers |= {"speedup": result.speedup.value, "speedup_low": low, "speedup_high": high}
+    values |= {name: f"{value:.4g}" for name, value in numbers.items() if finite(value) is not None}
     scope = f"rocprof.{printable(region)}." if region else "rocprof."
     return [(scope + name, printable(value)) for name, value in values.items() if value]
+
+
+def suite_properties(comparison: Comparison, *, warn_only: bool = False) -> list[tuple[str, str]]:
+    """The headline and what goes with it, as properties of the test suite."""
+    values = [
+        ("headline", overview.headline(comparison, warn_only=warn_only)),
+        ("looks_slower", str(len(comparison.unconfirmed))),
+        ("against", overview.against(comparison)),
+        *(("caveat", caveat) for caveat in comparison.caveats),
+        *(("advice", advice) for advice in overview.advice(comparison)),
+    ]
+    return [(f"rocprof.{name}", printable(value)) for name, value in values if value]
 
 
 def render(comparison: Comparison, *, warn_only: bool = False) -> str:
     """One test case per result. A test that was neither cleared nor failed is skipped, not passed."""
     suite = ElementTree.Element("testsuite", name="pytest-rocprof")
+    _add_properties(suite, suite_properties(comparison, warn_only=warn_only))
     for number, error in enumerate(comparison.errors, 1):
         case = ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name=f"comparison error {number}")
         _conclude(case, "error", printable(error, lines=True))
     for result in comparison.tests.values():
         _case(suite, result, comparison, warn_only)
-    suite.set("tests", str(len(suite)))
+    suite.set("tests", str(len(suite.findall("testcase"))))
     for tag, attribute in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     root = ElementTree.Element("testsuites")
@@ -55,13 +70,17 @@ def _case(suite: ElementTree.Element, result: Result, comparison: Comparison, wa
     case = ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name=printable(result.id))
     if result.location:
         case.attrib |= {"file": printable(result.location[0]), "line": str(result.location[1])}
-    listed = ElementTree.SubElement(case, "properties")
-    for name, value in properties(result, backend=comparison.backend):
-        ElementTree.SubElement(listed, "property", name=name, value=value)
+    _add_properties(case, properties(result, backend=comparison.backend))
     if result.verdict not in _CLEARED:
         failed = comparison.fails(result) and not warn_only
         tag = "error" if result.verdict is Verdict.ERROR else "failure" if failed else "skipped"
         _conclude(case, tag, failure_message(result, comparison))
+
+
+def _add_properties(parent: ElementTree.Element, values: list[tuple[str, str]]) -> None:
+    listed = ElementTree.SubElement(parent, "properties")
+    for name, value in values:
+        ElementTree.SubElement(listed, "property", name=name, value=value)
 
 
 def _conclude(case: ElementTree.Element, tag: str, message: str) -> None:

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 
 from ..analysis.comparison.values import Comparison, Side
 from ..model.run import HOST
-from . import wording
+from .content import wording
 from .text import printable
 
 _Sample = tuple[dict[str, str], float]
 
 
 def render(comparison: Comparison, *, steady: bool) -> str:
-    """GitLab compares values as text and lists each that differs, so `steady` keeps only what noise seldom moves."""
+    """`steady` keeps only values that noise seldom changes, because GitLab lists every value that differs at all."""
     clock = "host" if comparison.backend == HOST else "gpu"
-    what = wording.time_name(comparison.backend)
+    what = wording.time_name(comparison)
     results = comparison.tests.values()
     totals = [({"test": r.id}, r.total.after) for r in results if r.total and r.total.after]
     counts = (({"verdict": verdict.value}, count) for verdict, count in comparison.counts.items())
@@ -23,6 +23,8 @@ def render(comparison: Comparison, *, steady: bool) -> str:
     lines += _family(
         "rocprof_test_fails", "1 if the test fails the gate", (({"test": r.id}, comparison.fails(r)) for r in results)
     )
+    doubtful = (({"test": result.id}, 1) for result in comparison.unconfirmed)
+    lines += _family("rocprof_test_looks_slower", "1 if the test looks slower, but that is not confirmed", doubtful)
     if steady:
         medians = (({**labels, "percentile": "50"}, float(f"{side.p50_ns / 1e9:.2g}")) for labels, side in totals)
         lines += _family(f"rocprof_test_{clock}_seconds", f"Median {what} per round, to two digits", medians)
@@ -31,6 +33,11 @@ def render(comparison: Comparison, *, steady: bool) -> str:
         changes = (({"test": r.id}, r.total.change) for r in results if r.total and r.total.change is not None)
         lines += _family(f"rocprof_test_{clock}_seconds", f"The test's {what} per round", _percentiles(totals))
         lines += _family("rocprof_test_change_ratio", "Change from the baseline; 0.1 is 10% slower", changes)
+        speedups = (({"test": r.id}, r.speedup.value) for r in results if r.speedup)
+        lines += _family("rocprof_test_speedup_ratio", "The reference's time divided by the test's", speedups)
+        for name, purpose in (("busy", "Time per round with a kernel running"), ("host", "Host time per round")):
+            sides = [({"test": r.id}, s.after) for r in results if (s := getattr(r, name)) and s.after]
+            lines += _family(f"rocprof_test_{name}_seconds", purpose, _percentiles(sides if clock == "gpu" else ()))
         lines += _family("rocprof_kernel_gpu_seconds", "Duration of a launch", _percentiles(kernels))
         lines += _family("rocprof_kernel_launches", "Launches per round", ((k, side.launches) for k, side in kernels))
     if steady:

@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_rocprof.analysis.comparison.values import Comparison, Result, Series, Settings, Side, Verdict
+from pytest_rocprof.analysis.comparison.values import Comparison, Result, Series, Settings, Side, Speedup, Verdict
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Entry, Process, Run
 from pytest_rocprof.model.samples import Samples
 
 DEVICE = Device("AMD Instinct MI300X", "gfx942", 304)
-COMMANDS = {"reproduce": "pytest --rocprof-baseline t.py::a", "accept": "pytest --rocprof-update t.py::a"}
+COMMANDS = {"accept": "pytest --rocprof-update t.py::a", "reproduce": "pytest --rocprof-baseline t.py::a"}
+AGAINST, ADVICE, CAVEAT = "pytest --rocprof-against=main", "Fixed clocks would help.", "The device check is off."
 #: Names that are markup, a command or a control sequence somewhere.
 ODD_NAMES = [
     "</script><img src=x onerror=\"document.title='ran'\">",
@@ -42,7 +43,12 @@ def series(name, verdict, change, kind="kernel", /, **fields):
     kernel = name if kind == "kernel" else ""
     made = Series(name, kind, verdict, side(100_000, kernel), side(100_000 * (1 + change), kernel), 0.03)
     made = replace(
-        made, change=change, interval=(change - 0.02, change + 0.02), p_value=2e-9, detectable=0.08, noise=0.01
+        made,
+        change=change,
+        interval=(change - 0.02, change + 0.02),
+        deciding_p_value=2e-9,
+        detectable=0.08,
+        noise=0.01,
     )
     return replace(made, **fields)
 
@@ -98,6 +104,43 @@ def mixed(**options):
     )
 
 
+def unconfirmed(*others):
+    """Two tests that look slower and one that is cleared."""
+    doubtful = [result(f"t.py::{n}", Verdict.INCONCLUSIVE, 0.12, looks_slower=True, advice=(ADVICE,)) for n in "ab"]
+    cleared = result("t.py::same", Verdict.UNCHANGED)
+    return comparison(*doubtful, cleared, *others, commands={"against": AGAINST}, caveats=(CAVEAT,))
+
+
+def sweep(sizes=(64, 128, 1024), slow=(128,), test="t.py::gemm"):
+    """The cases of one test. Those in `slow` take 25% longer."""
+    models = {False: result("", Verdict.UNCHANGED), True: result("", Verdict.REGRESSED, 0.5)}
+    return [
+        replace(
+            models[size in slow],
+            id=f"{test}::m={size}",
+            case=f"m={size}",
+            throughput={"TFLOP/s": (size / 2, size / (2.5 if size in slow else 2))},
+            speedup=Speedup(1.5, (1.4, 1.6), minimum=1.1, before=1.7),
+        )
+        for size in sorted(sizes, key=str)
+    ]
+
+
+def replaced():
+    """A regression in which two kernels took the place of one."""
+    lone = {"change": None, "interval": None}
+    kernels = (
+        *(series(name, Verdict.NEW, 0, before=None, **lone) for name in ("new_a", "new_b")),
+        series("old_fused", Verdict.MISSING, 0, after=None, **lone),
+    )
+    return result("t.py::split", Verdict.REGRESSED, 2.0, kernels=kernels, causes=("1 kernel was replaced by 2",))
+
+
+def compiled(verdict=Verdict.REGRESSED, name="gemm [gfx942]"):
+    reasons = () if verdict is Verdict.UNCHANGED else ("VGPR spills rose from 0 to 12",)
+    return Result(name, verdict, reasons=reasons, figures={"VGPRs": ("128", "256")}, compiled=True)
+
+
 def odd():
     """Every odd name, in every place where a name can stand."""
     results = [
@@ -112,11 +155,17 @@ def odd():
             environment={name: (name, "x")},
             location=(name, 1),
             commands={"reproduce": name},
+            advice=(name,),
         )
         for name in ODD_NAMES
     ]
     made = comparison(*results, notes=tuple(ODD_NAMES), ungated=dict.fromkeys(ODD_NAMES, ODD_NAMES[0]))
-    return replace(made, device=Device(ODD_NAMES[0]))
+    return replace(made, device=Device(ODD_NAMES[0]), sources=tuple(ODD_NAMES[:2]), caveats=tuple(ODD_NAMES))
+
+
+def odd_sweep():
+    cases = [replace(sweep()[0], id=f"{ODD_NAMES[1]}::{name}", case=name) for name in ODD_NAMES]
+    return comparison(*cases)
 
 
 def many(count):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -38,10 +39,24 @@ def test_the_last_annotation_that_github_shows_counts_the_rest():
 
 def test_names_add_no_line_and_no_property_to_an_annotation():
     lines = annotations(make.odd(), prefix="", warn_only=False)
-    assert len(lines) == len(make.ODD_NAMES)
-    for line in lines:
-        assert line.isprintable()
+    assert [line.split()[0] for line in lines] == ["::error"] * len(make.ODD_NAMES) + ["::warning", "::notice"]
+    assert all(line.isprintable() for line in lines)
+    for line in lines[:-2]:
         assert re.match(r"::error file=[^,:]+,line=1,title=[^,:]+::GPU time regressed", line)
+
+
+def test_a_test_that_looks_slower_and_a_new_kernel_that_spills_get_warnings():
+    assert kinds(make.unconfirmed(make.compiled(Verdict.NEW))) == ["warning"] * 4 + ["notice"]
+
+
+def test_properties_give_the_deciding_p_value_the_speed_up_and_the_other_clocks():
+    clocks = {kind: make.series(kind, Verdict.UNCHANGED, 0.01, kind) for kind in ("busy", "host")}
+    found = dict(junit.properties(replace(make.sweep()[1], **clocks)))
+    expected = {"p_value": "2e-09", "speedup": "1.5", "speedup_low": "1.4", "busy_p50_ns": "101000"}
+    assert {name: found[f"rocprof.{name}"] for name in expected} == expected
+    assert found["rocprof.baseline_host_p50_ns"] == "100000"
+    assert "rocprof.looks_slower" not in found
+    assert ("rocprof.looks_slower", "true") in junit.properties(make.unconfirmed().tests["t.py::a"])
 
 
 def test_properties_give_the_verdict_and_what_decided_it():

@@ -9,7 +9,7 @@ import pytest
 from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.trace import Dispatches, Trace
-from pytest_rocprof.reports.axis import ChangeAxis
+from pytest_rocprof.reports.content.axis import ChangeAxis
 from pytest_rocprof.reports.html import comparison, timeline
 
 from . import builders as make

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_rocprof.analysis.comparison.values import Verdict
 from pytest_rocprof.reports import markdown
-from pytest_rocprof.reports.profile import profile
+from pytest_rocprof.reports.content.profile import profile
 
 from . import builders as make
 
@@ -44,11 +44,38 @@ def test_huge_names_still_fit():
 
 def test_names_stay_inside_code_and_inside_their_cells():
     html = as_html(markdown.render(make.odd()))
+    html += as_html(markdown.render(make.odd_sweep()))
     outside = re.sub(r"<code[^>]*>.*?</code>", "", html, flags=re.DOTALL)
     for part in ("img", "@someone", "bold", "link", "forged", "#12"):
         assert part in html
         assert part not in outside
     assert html.count("<strong>+20.0%</strong></td>\n<td") == len(make.ODD_NAMES)
+
+
+def test_a_sweep_is_one_table_in_the_order_of_its_sizes():
+    text = markdown.render(make.comparison(*make.sweep()))
+    table = text[text.index("#### Cases of `t.py::gemm`") :].splitlines()
+    assert table[2] == "| Case | Verdict | Before | After | Change | 90% interval | TFLOP/s | Speed-up | Minimum |"
+    assert [line.split("`")[1] for line in table[4:]] == ["m=64", "m=128", "m=1024"]
+    assert table[5].endswith("| +25.0% | +23.0% to +27.0% | 64 -> 51.2 | 1.70x -> 1.50x (1.40x to 1.60x) | 1.10x |")
+
+
+def test_a_long_sweep_keeps_its_failures_and_counts_the_rest():
+    text = markdown.render(make.comparison(*make.sweep(range(1, 3001), slow=(1777,))))
+    assert "| `m=1777` | regressed |" in text
+    assert "| `m=3000` | unchanged |" in text
+    assert "Left out to fit: 2,950 cases." in text
+
+
+def test_only_a_plain_pass_gets_a_green_tick():
+    passed, fresh = (make.comparison(make.result("t", verdict)) for verdict in (Verdict.UNCHANGED, Verdict.NEW))
+    ticked = ["\u2705" in markdown.render(each) for each in (passed, fresh, make.unconfirmed(), make.mixed())]
+    assert ticked == [True, False, False, False]
+
+
+@pytest.mark.parametrize("text", ["www.example.com", "see a.com", "1. one", "- dash", "GH-1", ":smile:", "a_b_", "@me"])
+def test_a_note_that_could_be_markup_is_code(text):
+    assert f"- `{text}`" in markdown.render(make.comparison(notes=(text,)))
 
 
 def test_a_run_alone_lists_its_kernels():

@@ -31,6 +31,8 @@ def test_a_failure_names_the_kernel_with_its_figures_causes_and_commands():
     ("fields", "expected"),
     [
         ({"statistic": "p99"}, "k is 50.0% slower at P99"),
+        ({"statistic": "mean"}, "k is 50.0% slower on average"),
+        ({"statistic": "share"}, "k is 50.0% slower in some of its launches"),
         ({"statistic": "launches", "after": make.side(1e5, "k", launches=1.5)}, "k went from 1 to 1.5 launches"),
         ({"before": None, "change": None, "interval": None}, "k is new"),
     ],
@@ -42,8 +44,63 @@ def test_the_first_line_says_what_decided(fields, expected):
 
 def test_a_broken_budget_leads_and_is_said_once():
     result = replace(make.result("t", Verdict.UNCHANGED), verdict=Verdict.REGRESSED, reasons=("Over its budget.",))
-    assert message(result).startswith("GPU time regressed: Over its budget.\n")
+    assert message(result).startswith("Regressed: Over its budget.\n")
     assert message(result).count("Over its budget.") == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "first_line"),
+    [
+        ("busy", "GPU time regressed: GPU busy time is 90.0% slower"),
+        ("host", "Host time regressed: host time is 90.0% slower"),
+    ],
+)
+def test_busy_time_and_host_time_can_decide(kind, first_line):
+    slower = {kind: make.series(kind, Verdict.REGRESSED, 0.9, kind)}
+    text = message(replace(make.result("t", Verdict.UNCHANGED), verdict=Verdict.REGRESSED, **slower))
+    assert text.splitlines()[0] == first_line
+    assert re.search(r"after +190.0 us", text)
+
+
+def test_a_failure_names_its_case_and_gives_its_speed_up():
+    text = message(make.sweep(sizes=(128,))[0])
+    assert text.startswith("Case m=128: GPU time regressed: gemm_kernel is 50.0% slower\n")
+    assert "Speed-up over the reference: 1.50x (90% interval 1.40x to 1.60x, was 1.70x, minimum 1.10x)" in text
+
+
+def test_replaced_kernels_are_a_table_under_the_cause():
+    text = message(make.replaced())
+    assert text.splitlines()[2] == "1 kernel was replaced by 2"
+    assert re.search(r"new_b +new +1 +100.0 us\n +old_fused +gone +1 +100.0 us", text)
+
+
+def test_a_long_sweep_is_one_short_table_that_keeps_its_failure():
+    comparison = make.comparison(*make.sweep(range(1, 3001), slow=(1777,)))
+    text = comparison_summary(comparison, details=False)
+    sizes = [int(size) for size in re.findall(r"^  m=(\d+) ", text, re.MULTILINE)]
+    assert sizes == sorted(sizes)
+    assert {1, 1777, 3000} < set(sizes)
+    assert f"and {3000 - len(sizes):,} more cases" in text
+
+
+def test_a_whole_session_gives_shared_advice_and_notes_once():
+    shared = {"advice": (make.ADVICE,), "notes": ("An update would add busy time.",)}
+    comparison = make.comparison(*(make.result(f"t{n}", Verdict.REGRESSED, 0.2, **shared) for n in range(15)))
+    failures = [failure_message(result, comparison) for result in comparison.tests.values()]
+    text = "\n".join([*failures, comparison_summary(comparison, details=False)])
+    assert text.count(make.ADVICE) == text.count(f"15 tests: {make.ADVICE}") == text.count("An update") == 1
+
+
+def test_a_failure_keeps_a_note_that_is_only_about_it():
+    result = make.result("t", Verdict.REGRESSED, 0.2, notes=("Another process ran.",))
+    assert "Another process ran." in message(result)
+    assert comparison_summary(make.comparison(result), details=True).count("Another process ran.") == 1
+
+
+def test_accepting_everything_is_offered_once_and_only_for_several_changes():
+    commands = {"accept": "pytest --rocprof-update"}
+    assert comparison_summary(make.mixed(commands=commands), details=True).count("every change in this run") == 1
+    assert "every change" not in comparison_summary(make.comparison(make.slower(), commands=commands), details=True)
 
 
 def test_two_shapes_of_one_kernel_are_told_apart():
@@ -79,6 +136,7 @@ def test_the_summary_accounts_for_every_test():
     [
         ([Verdict.UNCHANGED, Verdict.IMPROVED], {}, "Passed: no regression in 2 tests"),
         ([Verdict.UNCHANGED, Verdict.INCONCLUSIVE], {}, "Passed: no regression found, and 1 of 2 tests cleared"),
+        ([Verdict.INCONCLUSIVE], {}, "Nothing failed, but no test was cleared"),
         ([Verdict.NEW], {}, "Nothing failed, but no test was compared with a baseline"),
         ([Verdict.NEW], {"strict": True}, "Failed: 1 test undecided in strict mode"),
         ([Verdict.ERROR, Verdict.REGRESSED], {}, "Error: 1 of 2 tests could not be judged; 1 regressed"),

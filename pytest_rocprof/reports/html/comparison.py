@@ -8,10 +8,10 @@ from ...analysis.comparison.values import Comparison, Result, Series, Side, Verd
 from ...analysis.comparison.wording import percent
 from ...model.run import Run
 from ...model.units import plural
-from .. import wording
-from ..axis import ChangeAxis
+from ..content import overview, wording
+from ..content.axis import ChangeAxis
+from ..content.wording import Row
 from ..text import printable
-from ..wording import Row
 from . import page
 from .page import Badge, Cell, Graphic, Line
 from .panels import result_panel
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
 def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
     results = list(comparison.tests.values())
-    found = [wording.rows(result, comparison.backend) for result in results]
+    found = [wording.rows(result, comparison) for result in results]
     chosen = [wording.deciding(result, rows) for result, rows in zip(results, found, strict=True)]
     axis = ChangeAxis(row.series for row in (found[0] if len(found) == 1 else chosen) if row)
     tests = [(result.id, _test_line(result, row, axis)) for result, row in zip(results, chosen, strict=True)]
@@ -46,13 +46,13 @@ def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
         "comparison.html",
         scripts=("tables.js", "boxes.js"),
         panels=panels,
-        title=wording.headline(comparison, warn_only=warn_only),
+        title=overview.headline(comparison, warn_only=warn_only),
         source=wording.source(comparison.backend, comparison.device),
         comparison=comparison,
         run=run,
         threshold=percent(comparison.settings.threshold),
         counts=[(_BADGES[verdict], count) for verdict, count in comparison.counts.items() if count],
-        findings=[_finding(result, comparison.backend) for result in notable[:_FINDINGS_SHOWN]],
+        findings=[_finding(result, comparison) for result in notable[:_FINDINGS_SHOWN]],
         more_findings=max(0, len(notable) - _FINDINGS_SHOWN),
         tests=tests,
         ticks=[(round(100 * position, 1), label) for position, label in axis.ticks()],
@@ -67,8 +67,8 @@ def _notable(comparison: Comparison) -> list[Result]:
     return blocking or [result for result in results if result.verdict in (Verdict.INCONCLUSIVE, Verdict.IMPROVED)]
 
 
-def _finding(result: Result, backend: str) -> Finding:
-    found = wording.rows(result, backend)
+def _finding(result: Result, comparison: Comparison) -> Finding:
+    found = wording.rows(result, comparison)
     blamed = wording.culprits(result, found)
     what, how_much, how_sure = wording.gist(result, found), "", []
     why = [*result.reasons, *result.causes]
@@ -82,7 +82,7 @@ def _finding(result: Result, backend: str) -> Finding:
         processes = "one process a side, so noise is assumed" if counts == (1, 1) else processes
         interval, *others = wording.certainty(series)
         how_sure = [interval, ", ".join(others), processes]
-        why = [*wording.explanations(series), *why]
+        why = [*series.causes, *why]
     why = [line for line in map(wording.first_line, why) if line != what] + wording.pairs(result.environment)
     if len(why) > _REASONS_SHOWN:
         why[_REASONS_SHOWN - 1 :] = [f"and {len(why) - _REASONS_SHOWN + 1} more; open the test"]

@@ -10,7 +10,7 @@ from ...analysis.comparison.wording import percent
 from ...analysis.history import History, Mark, Trend
 from ...model.units import format_change
 from .. import history as words
-from .. import wording
+from ..content import wording
 from ..text import printable
 from . import page
 from .page import Badge, Cell, Line

@@ -10,9 +10,9 @@ import numpy as np
 from ...analysis.comparison.values import Result, Series, Side
 from ...analysis.comparison.wording import number
 from ...model.units import format_bytes, format_change
-from .. import wording
+from ..content import wording
+from ..content.wording import Row
 from ..text import printable
-from ..wording import Row
 from .page import Line
 
 #: What the chart shows of each process.
@@ -28,7 +28,7 @@ def result_panel(result: Result, lines: Sequence[tuple[Line, Row]], opened: Row 
     tables = [_pairs("Environment", result.environment), _pairs("Figures", result.figures)]
     return {
         "about": printable(", ".join(place + [f"judged against {result.baseline_id}"] * bool(result.baseline_id))),
-        "remarks": _texts(wording.remarks(result)),
+        "remarks": _texts([*result.reasons, *result.causes, *result.notes]),
         "tables": [table for table in tables if table],
         "commands": wording.commands(result),
         "rows": [{"line": line, "open": row is opened, "panel": _series_panel(row)} for line, row in lines],
@@ -46,7 +46,15 @@ def _series_panel(row: Row) -> dict[str, Any]:
     ]
     return {
         "about": printable(series.name) if series.kind == "kernel" and series.name != label else "",
-        "remarks": _texts([wording.evidence(series), *wording.explanations(series), wording.sensitivity(series)]),
+        "remarks": _texts(
+            [
+                wording.evidence(series),
+                *series.causes,
+                wording.bottleneck(series),
+                *series.notes,
+                wording.sensitivity(series),
+            ]
+        ),
         "tables": [table for table in tables if table],
         "boxes": _boxes(sides),
     }

@@ -10,10 +10,10 @@ from ...analysis.summary.groups import group_of
 from ...model.names import shorten
 from ...model.run import HOST, Run
 from ...model.units import plural
-from .. import wording
-from ..profile import round_ns
+from ..content import wording
+from ..content.profile import round_ns
+from ..content.wording import Row
 from ..text import printable
-from ..wording import Row
 from . import page
 from .page import Cell, Line
 from .panels import result_panel
@@ -29,10 +29,10 @@ def render(measured: Comparison, run: Run) -> str:
     return page.render(
         "profile.html",
         scripts=("tables.js", "boxes.js"),
-        panels=[_panel(result, run.backend) for result in results],
+        panels=[_panel(result, measured) for result in results],
         title=f"{plural(len(results), 'test')} measured, with no baseline",
         source=wording.source(run.backend, run.device),
-        time_name=wording.time_name(run.backend),
+        time_name=wording.time_name(run),
         run=run,
         problems=[f"{result.id}: {reason}" for result in results for reason in result.reasons],
         hot_spots=_hot_spots(kernels),
@@ -90,8 +90,8 @@ def _test_line(result: Result, run: Run, longest_ns: float) -> Line:
     )
 
 
-def _panel(result: Result, backend: str) -> dict[str, Any]:
-    found = wording.rows(result, backend)
+def _panel(result: Result, measured: Comparison) -> dict[str, Any]:
+    found = wording.rows(result, measured)
     whole_ns = _total_ns(result) or 1
     return result_panel(result, [(_series_line(row, whole_ns), row) for row in found], next(iter(found), None))
 

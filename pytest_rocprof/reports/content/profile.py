@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..analysis.comparison.runs import check_budgets
-from ..analysis.comparison.values import Comparison, Series, Settings
-from ..model.run import Run
+from ...analysis.comparison.runs import check_budgets
+from ...analysis.comparison.values import Comparison, Series, Settings
+from ...model.run import Run
 
 
 def profile(run: Run) -> Comparison:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from ..analysis.comparison.values import Series
+from ...analysis.comparison.values import Series
 
 #: Where the scale bends: about the default threshold.
 _KNEE = 0.04

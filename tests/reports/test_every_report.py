@@ -1,0 +1,112 @@
+"""What every report for people must say, whatever its format."""
+
+import html
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from pytest_rocprof.analysis.comparison.values import Verdict
+from pytest_rocprof.devices import cpu_device
+from pytest_rocprof.model.device import Device
+from pytest_rocprof.reports.annotations import annotations
+from pytest_rocprof.reports.content import overview
+from pytest_rocprof.reports.files import write_report
+from pytest_rocprof.reports.terminal import comparison_summary
+
+from . import builders as make
+from .test_files import text_of
+
+DOCUMENTS = ["terminal", ".md", ".pdf"]
+ALL = [*DOCUMENTS, ".xml", "annotations"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The words of a report, with single spaces between them."""
+
+    def words(kind, comparison):
+        if kind == "terminal":
+            text = comparison_summary(comparison, details=True)
+        elif kind == "annotations":
+            text = "\n".join(annotations(comparison, prefix="", warn_only=False)).replace("%25", "%")
+        else:
+            if kind == ".pdf":
+                pytest.importorskip("reportlab")
+            write_report(tmp_path / f"report{kind}", comparison, make.run())
+            text = text_of(tmp_path / f"report{kind}")
+        if kind == ".html":
+            shown = re.sub(r"<(head|script)\b.*?</\1>|<[^>]*>", " ", text, flags=re.DOTALL)
+            text = html.unescape(shown) + json.dumps(make.page_data(text))
+        return " ".join(text.replace("`", "").split())
+
+    return words
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_what_looks_slower_is_never_a_plain_pass(read, kind):
+    text = read(kind, make.unconfirmed())
+    assert "2 tests look slower, not confirmed" in text
+    assert "Passed" not in text
+    assert [text.count(part) for part in (make.AGAINST, make.ADVICE, make.CAVEAT)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "headline"),
+    [
+        (Verdict.REGRESSED, "Failed: 1 of 4 tests regressed; 2 tests look slower, not confirmed"),
+        (Verdict.ERROR, "Error: 1 of 4 tests could not be judged; 2 tests look slower, not confirmed"),
+    ],
+)
+def test_a_failure_does_not_hide_what_looks_slower(verdict, headline):
+    assert overview.headline(make.unconfirmed(make.result("other", verdict))) == headline
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_a_cpu_has_no_gpu_time(read, kind):
+    result = make.result("t", Verdict.REGRESSED, 0.5, busy=make.series("busy", Verdict.REGRESSED, 0.2, "busy"))
+    text = read(kind, replace(make.comparison(result, backend="opencl"), device=cpu_device()))
+    assert "CPU time" in text
+    assert "GPU" not in text
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_the_heading_says_what_was_compared(read, kind):
+    text = read(kind, make.mixed(sources=("base.json", "run.json"), commits=("a" * 40, "b" * 40)))
+    for part in ("base.json, commit aaaaaaaaaaaa", "run.json, commit bbbbbbbbbbbb", "AMD Instinct MI300X"):
+        assert part in text[:400]
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_throughput_and_speed_up_are_shown_in_a_sweep_and_outside_one(read, kind):
+    lone = make.result("t.py::lone", Verdict.UNCHANGED, speedup=make.Speedup(2.25, (2.0, 2.5)))
+    text = read(kind, make.comparison(*make.sweep(), lone))
+    for part in ("TFLOP/s", "51.2", "1.40x to 1.60x", "2.25x", "2.00x to 2.50x"):
+        assert part in text
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_compiled_kernels_are_reported_without_times(read, kind):
+    results = make.compiled(), make.compiled(Verdict.UNCHANGED, "norm [gfx942]")
+    text = read(kind, replace(make.comparison(*results, backend="resources"), device=Device()))
+    assert "VGPR spills rose from 0 to 12" in text
+    assert kind == "annotations" or "1 of 2 kernels regressed" in text
+    assert not re.search("GPU time|threshold|Before|interval", text)
+
+
+def test_a_pass_says_what_it_could_have_missed():
+    def cleared(name, detectable, **fields):
+        total = make.series("total", Verdict.UNCHANGED, 0, "total", detectable=detectable)
+        return make.result(name, Verdict.UNCHANGED, total=total, **fields)
+
+    noisy = (make.series("k", Verdict.INCONCLUSIVE, 0),)
+    results = [cleared("a", 0.01), cleared("b", 0.04, kernels=noisy), cleared("c", 0.2), cleared("d", float("inf"))]
+    comparison = make.comparison(*results, make.result("e", Verdict.NEW), ungated={"f": "skipped"})
+    assert overview.blind_spots(comparison) == [
+        "Any slowdown in 1 test with too few processes for one to fail.",
+        "A slowdown of less than about 4% in a typical test's total, and 20% in c.",
+        "A slowdown that leaves the total within its limit, in 1 kernel too noisy to judge.",
+        "Any slowdown in: 1 test not in the baseline, 1 test not gated.",
+    ]
+    assert overview.blind_spots(make.mixed()) == []
