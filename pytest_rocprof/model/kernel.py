@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 Shape = tuple[int, ...]
@@ -16,10 +17,55 @@ class Kernel(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """Per-launch resources, None where the profiler does not record them."""
+    """Per-launch resources, None where the profiler does not record them. `vgpr` does not include the AGPRs."""
 
     vgpr: int | None = None
     agpr: int | None = None
     sgpr: int | None = None
     lds_bytes: int | None = None
     scratch_bytes: int | None = None
+
+
+class CompiledKernel(NamedTuple):
+    """A kernel compiled for one target. Counts are as its code object's metadata gives them, or None if absent."""
+
+    #: The symbol, which is mangled for C++.
+    name: str
+    #: The processor and its features, as in "gfx90a:xnack-".
+    architecture: str
+    #: On gfx90a, gfx942 and gfx950 this includes the AGPRs, which share a register file with the VGPRs.
+    vgprs: int | None = None
+    agprs: int | None = None
+    sgprs: int | None = None
+    vgpr_spills: int | None = None
+    sgpr_spills: int | None = None
+    #: For each work-item.
+    scratch_bytes: int | None = None
+    #: For each workgroup.
+    lds_bytes: int | None = None
+    #: None where the architecture is unknown, or a count that it depends on is absent.
+    waves_per_simd: int | None = None
+    #: What keeps `waves_per_simd` from being higher: see `Occupancy`.
+    limited_by: str | None = None
+    #: The largest that the kernel allows, in work-items.
+    workgroup_size: int | None = None
+    wave_size: int | None = None
+    #: The kernel recurses or calls through a pointer, and so needs more scratch than `scratch_bytes`.
+    dynamic_stack: bool = False
+    compiler: str = ""
+
+    @property
+    def spills(self) -> bool:
+        return bool(self.vgpr_spills or self.sgpr_spills)
+
+
+def distinct(kernels: Iterable[CompiledKernel]) -> list[CompiledKernel]:
+    """Sorted. Copies of a kernel that use the same resources are one, whichever compilers built them."""
+    kept: dict[tuple[object, ...], CompiledKernel] = {}
+    for kernel in kernels:
+        if kernel.compiler > kept.setdefault(kernel[:-1], kernel).compiler:
+            kept[kernel[:-1]] = kernel
+    try:
+        return sorted(kept.values())
+    except TypeError:  # Of two variants of a kernel, one lacks a count that the other has.
+        return sorted(kept.values(), key=lambda kernel: [(value is not None, value) for value in kernel])

@@ -1,0 +1,118 @@
+"""The little of an ELF file that finding GPU code needs."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import IO, NamedTuple, cast
+
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.elffile import ELFFile
+from elftools.elf.notes import iter_notes
+
+from .region import Damage, Region
+
+MAGIC = b"\x7fELF"
+_SYMTAB, _NOTE, _NOBITS, _DYNSYM = 2, 7, 8, 11
+# pyelftools takes 0.1 ms for each section or symbol, and a library has hundreds of thousands. So these two tables
+# are unpacked here, and everything else is left to it.
+_SECTION, _SYMBOL = struct.Struct("<II8xQQQI20x"), struct.Struct("<I2xHQ8x")
+
+
+class _Section(NamedTuple):
+    name_offset: int
+    kind: int
+    address: int
+    offset: int
+    size: int
+    link: int
+
+
+class Elf:
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        with _parsing():
+            self._file = ELFFile(cast(IO[bytes], region))
+        self.machine: str | int = self._file["e_machine"]
+        self.flags: int = self._file["e_flags"]
+        self.abi_version: int = self._file["e_ident"]["EI_ABIVERSION"]
+
+    def sections(self, *prefixes: bytes) -> Iterator[tuple[bytes, Region]]:
+        """The names and contents of the sections whose names begin so."""
+        if not self._sections:
+            return
+        with _parsing():
+            names = self._bytes(self._section(self._file.get_shstrndx()))
+        for section in self._sections:
+            if names.startswith(prefixes, section.name_offset):
+                yield _string(names, section.name_offset), self._contents(section)
+
+    def notes(self, owner: str, kind: int) -> Iterator[bytes]:
+        with _parsing():
+            places = [(each.offset, each.size) for each in self._sections if each.kind == _NOTE]
+            if not self._sections:
+                places = [(each["p_offset"], each["p_filesz"]) for each in self._file.iter_segments("PT_NOTE")]
+            for offset, size in dict.fromkeys(places):
+                self._region.part(offset, size, "a note section")
+                for note in iter_notes(self._file, offset, size):
+                    if note["n_offset"] + note["n_size"] > offset + size + 3:
+                        raise Damage("a note is longer than its section")
+                    if note["n_name"] == owner and note["n_type"] == kind:
+                        yield note["n_descdata"]
+
+    def symbols(self, suffix: bytes, size: int) -> dict[bytes, bytes]:
+        """The first `size` bytes of each defined symbol whose name ends so."""
+        tables = {each.kind: each for each in self._sections}
+        if (table := tables.get(_DYNSYM) or tables.get(_SYMTAB)) is None:
+            return {}
+        names, rows = self._bytes(self._section(table.link)), self._bytes(table)
+        if len(rows) % _SYMBOL.size:
+            raise Damage("a symbol table ends in the middle of a symbol")
+        found = {}
+        for name_offset, index, address in _SYMBOL.iter_unpack(rows):
+            if 0 < index < len(self._sections) and (name := _string(names, name_offset)).endswith(suffix):
+                section = self._sections[index]
+                if not 0 <= address - section.address <= section.size - size:
+                    raise Damage("a symbol lies outside its ELF section")
+                found[name] = self._region.take(section.offset + address - section.address, size, "a symbol")
+        return found
+
+    @cached_property
+    def _sections(self) -> list[_Section]:
+        if self._file.elfclass != 64 or not self._file.little_endian:
+            return []  # ROCm has no such code, for the GPU or the host.
+        with _parsing():
+            size = self._file.num_sections() * _SECTION.size
+        table = self._region.take(self._file["e_shoff"], size, "the ELF section table")
+        return list(map(_Section._make, _SECTION.iter_unpack(table)))
+
+    def _section(self, index: int) -> _Section:
+        if index >= len(self._sections):
+            raise Damage(f"it refers to ELF section {index:,} of only {len(self._sections):,}")
+        return self._sections[index]
+
+    def _contents(self, section: _Section) -> Region:
+        if section.kind == _NOBITS:
+            return self._region.rest(self._region.size)
+        return self._region.part(section.offset, section.size, "an ELF section")
+
+    def _bytes(self, section: _Section) -> bytes:
+        return self._contents(section).read()
+
+
+def _string(table: bytes, offset: int) -> bytes:
+    end = table.find(b"\0", offset)
+    if end < 0:
+        raise Damage("a name lies outside its ELF string table")
+    return table[offset:end]
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (ELFError, ConstructError, UnicodeError, TypeError) as error:
+        raise Damage(f"its ELF headers cannot be read ({error})") from None
