@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_rocprof.store.updating import CI_VARIABLES
+
 pytest.register_assert_rewrite("tests.project")
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -96,5 +98,5 @@ def recorded(project, _recorded_baselines):
 @pytest.fixture(autouse=True)
 def _outside_ci(monkeypatch):
     """The product behaves differently in CI, and must never write to the summary of the job that tests it."""
-    for name in ("CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
+    for name in (*CI_VARIABLES, "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
         monkeypatch.delenv(name, raising=False)

@@ -10,7 +10,7 @@ from ..errors import MeasureError
 
 
 class ProfilerGuard:
-    """Refusing before it starts keeps the later tests in the process measurable."""
+    """It refuses the profiler before that starts, so the later tests in the process can still be measured."""
 
     def __init__(self, backend: str, *, allow_cpu: bool) -> None:
         self._message = (
@@ -39,7 +39,7 @@ class ProfilerGuard:
         self._undo = lambda: names.update(_prepare_profiler=prepare)
 
     def disarm(self) -> None:
-        """Raises if the test tried, in case it caught the first error."""
+        """Raises if the test tried to start the profiler, in case the test caught the first error."""
         if self._undo:
             self._undo()
         tripped, self._tripped, self._undo = self._tripped, False, None

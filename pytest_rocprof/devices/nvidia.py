@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, from NVML. It attaches to a card only when asked for it, so hidden ones are never touched."""
+"""NVIDIA GPUs, from NVML. NVML attaches to a card only when asked about it, so hidden cards are never touched."""
 
 from __future__ import annotations
 
@@ -8,26 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ..model.device import Device, card_id
 from .gpu import read_text, strangers, sysfs_root
 
-_LIBRARY = "libnvidia-ml.so.1"
 _DRIVER_FOLDER = Path("/proc/driver/nvidia/gpus")
-_CLOCK_SM, _CLOCK_MEMORY, _TEMPERATURE_GPU = 1, 2, 0
-#: A reading, NVML's function and its arguments, and NVML's units in one of the reading's.
-_SENSORS = (
-    ("clock_mhz", "nvmlDeviceGetClockInfo", (_CLOCK_SM,), 1),
-    ("memory_clock_mhz", "nvmlDeviceGetClockInfo", (_CLOCK_MEMORY,), 1),
-    ("watts", "nvmlDeviceGetPowerUsage", (), 1000),
-    ("celsius", "nvmlDeviceGetTemperature", (_TEMPERATURE_GPU,), 1),
-    ("utilisation_percent", "nvmlDeviceGetUtilizationRates", (), 1),
-)
-_MOST_PROCESSES = 1024
-
-
-class _ProcessInfo(ctypes.Structure):
-    _fields_ = (("pid", ctypes.c_uint), ("used_bytes", ctypes.c_uint64), ("instances", ctypes.c_uint * 2))
 
 
 @dataclass(frozen=True)
@@ -37,27 +23,28 @@ class NvidiaGpu:
     folder: Path
     #: What selects it in CUDA_VISIBLE_DEVICES.
     entry: str
-    handle: ctypes.c_void_p
+    #: NVML's handles. They differ for a MIG device, which has its own memory and processes but shares the sensors.
+    handle: Any
+    card_handle: Any
 
     def readings(self) -> dict[str, float]:
-        found: dict[str, float] = {}
-        for name, function, arguments, scale in _SENSORS:
-            value = (ctypes.c_uint * 2)()  # Utilisation is a pair, of which the first is the GPU's.
-            if _call(function, self.handle, *arguments, value):
-                found[name] = round(value[0] / scale, 1)
-        total_free_used = (ctypes.c_uint64 * 3)()
-        if _call("nvmlDeviceGetMemoryInfo", self.handle, total_free_used):
-            found["memory_used_bytes"] = total_free_used[2]
-        return found
+        nvml, card = _nvml(), self.card_handle
+        milliwatts = _ask("nvmlDeviceGetPowerUsage", card)
+        found = {
+            "clock_mhz": _ask("nvmlDeviceGetClockInfo", card, nvml.NVML_CLOCK_SM),
+            "memory_clock_mhz": _ask("nvmlDeviceGetClockInfo", card, nvml.NVML_CLOCK_MEM),
+            "watts": milliwatts and round(milliwatts / 1000, 1),
+            "celsius": _ask("nvmlDeviceGetTemperature", card, nvml.NVML_TEMPERATURE_GPU),
+            "utilisation_percent": getattr(_ask("nvmlDeviceGetUtilizationRates", card), "gpu", None),
+            "memory_used_bytes": getattr(_ask("nvmlDeviceGetMemoryInfo", self.handle), "used", None),
+        }
+        return {name: value for name, value in found.items() if value is not None}
 
     def other_processes(self) -> list[int]:
-        count, processes = ctypes.c_uint(_MOST_PROCESSES), (_ProcessInfo * _MOST_PROCESSES)()
-        if not _call("nvmlDeviceGetComputeRunningProcesses_v3", self.handle, ctypes.byref(count), processes):
-            return []
-        return strangers(process.pid for process in processes[: count.value])
+        return strangers(process.pid for process in _ask("nvmlDeviceGetComputeRunningProcesses", self.handle) or ())
 
     def alone(self, environment: Mapping[str, str]) -> dict[str, str]:
-        # Our own numbers are NVML's, in bus order. The user's keep the meaning that they had.
+        # We number GPUs as NVML does, in bus order. Numbers that the user set must keep their meaning.
         order = {} if "CUDA_VISIBLE_DEVICES" in environment else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
         return {**environment, **order, "CUDA_VISIBLE_DEVICES": self.entry}
 
@@ -66,9 +53,7 @@ def nvidia_gpus(environment: Mapping[str, str]) -> list[NvidiaGpu]:
     """What CUDA would see: an empty CUDA_VISIBLE_DEVICES hides all, and the list ends at the first bad entry."""
     listed = environment.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
-        count = ctypes.c_uint()
-        _call("nvmlDeviceGetCount_v2", ctypes.byref(count))
-        return [gpu for index in range(count.value) if (gpu := _gpu(str(index), environment))]
+        return [gpu for index in range(_ask("nvmlDeviceGetCount") or 0) if (gpu := _gpu(str(index), environment))]
     gpus: list[NvidiaGpu] = []
     for entry in listed.split(","):
         gpu = _gpu(entry.strip(), environment)
@@ -79,54 +64,75 @@ def nvidia_gpus(environment: Mapping[str, str]) -> list[NvidiaGpu]:
 
 
 def driver_version() -> str:
-    return _text("nvmlSystemGetDriverVersion")
+    return _ask("nvmlSystemGetDriverVersion") or ""
+
+
+def pci_id_at(bus_address: str) -> str:
+    """The PCI id of the card at an address such as 0000:1B:00.0; empty if NVML does not know it."""
+    handle = _ask("nvmlDeviceGetHandleByPciBusId", bus_address)
+    return _pci_id(_ask("nvmlDeviceGetPciInfo", handle)) if handle else ""
 
 
 def uuid_card(uuid: str) -> str:
-    """NVML, CUDA and PyTorch spell one UUID in three ways."""
+    """The card id for a UUID, which NVML, CUDA and PyTorch each spell differently."""
     return card_id(re.sub(r"^(gpu|mig)|-", "", uuid.lower()))
 
 
 @cache
-def _nvml() -> ctypes.CDLL | None:
+def _nvml() -> Any:
+    """The bindings, initialised; None where there is no working driver."""
     try:
-        library = ctypes.CDLL(_LIBRARY)
-    except OSError:
+        ctypes.CDLL("libnvidia-ml.so.1")  # Saves the bindings' 30 ms import on other vendors' machines.
+        import pynvml
+    except (OSError, ImportError):
         return None
-    return library if library.nvmlInit_v2() == 0 else None
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    return pynvml
 
 
-def _call(function: str, *arguments: object) -> bool:
-    """Whether it worked. A card or a driver may lack any of them."""
-    call = getattr(_nvml(), function, None)
-    return call is not None and call(*arguments) == 0
-
-
-def _text(function: str, *arguments: object) -> str:
-    text = ctypes.create_string_buffer(96)
-    return text.value.decode(errors="replace") if _call(function, *arguments, text, len(text)) else ""
+def _ask(function: str, *arguments: object) -> Any:
+    """NVML's answer, or None: any query can be unsupported by the card or the driver."""
+    if not (nvml := _nvml()):
+        return None
+    try:
+        return getattr(nvml, function)(*arguments)
+    except nvml.NVMLError:
+        return None
 
 
 def _gpu(entry: str, environment: Mapping[str, str]) -> NvidiaGpu | None:
-    handle = ctypes.c_void_p()
+    handle = None
     if entry.isdecimal():
-        _call("nvmlDeviceGetHandleByIndex_v2", int(entry), ctypes.byref(handle))
+        handle = _ask("nvmlDeviceGetHandleByIndex", int(entry))
     elif entry.startswith(("GPU-", "MIG-")):
-        _call("nvmlDeviceGetHandleByUUID", _whole_uuid(entry).encode(), ctypes.byref(handle))
+        handle = _ask("nvmlDeviceGetHandleByUUID", _whole_uuid(entry))
     if not handle:
         return None
-    major, minor = ctypes.c_int(), ctypes.c_int()
-    known = _call("nvmlDeviceGetCudaComputeCapability", handle, ctypes.byref(major), ctypes.byref(minor))
-    uuid = _text("nvmlDeviceGetUUID", handle)
-    architecture = f"sm_{major.value}{minor.value}" if known else ""
-    device = Device(_text("nvmlDeviceGetName", handle), architecture, card=uuid_card(uuid))
-    pci = ctypes.create_string_buffer(128)  # nvmlPciInfo_t starts with the address as text.
-    address = pci.value.decode().lower() if _call("nvmlDeviceGetPciInfo_v3", handle, pci) else ""
-    return NvidiaGpu(device, uuid, sysfs_root(environment) / "bus/pci/devices" / (address or "none"), entry, handle)
+    handle = _first_mig_device(handle) or handle
+    card = _ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle) or handle
+    capability, pci = _ask("nvmlDeviceGetCudaComputeCapability", card), _ask("nvmlDeviceGetPciInfo", card)
+    uuid = _ask("nvmlDeviceGetUUID", handle) or ""
+    architecture = "sm_{}{}".format(*capability) if capability else ""
+    device = Device(_ask("nvmlDeviceGetName", handle) or "", architecture, card=uuid_card(uuid), pci_id=_pci_id(pci))
+    folder = sysfs_root(environment) / "bus/pci/devices" / (pci.busIdLegacy.lower() if pci else "none")
+    return NvidiaGpu(device, uuid, folder, entry, handle, card)
+
+
+def _first_mig_device(card: Any) -> Any:
+    """What CUDA runs on when it is given a whole card that is split by MIG. None for any other handle."""
+    slots = range(_ask("nvmlDeviceGetMaxMigDeviceCount", card) or 0)
+    return next(filter(None, (_ask("nvmlDeviceGetMigDeviceHandleByIndex", card, slot) for slot in slots)), None)
+
+
+def _pci_id(pci: Any) -> str:
+    return f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}" if pci else ""
 
 
 def _whole_uuid(start: str) -> str:
-    """CUDA takes the start of a UUID, but NVML does not."""
+    """CUDA accepts the start of a UUID, but NVML does not."""
     listing = "\n".join(read_text(path) for path in _DRIVER_FOLDER.glob("*/information"))
     found = re.findall(re.escape(start) + r"[-0-9a-f]*", listing)
     return str(found[0]) if len(found) == 1 else start

@@ -1,3 +1,4 @@
+import ctypes.util
 import subprocess
 import sys
 
@@ -41,21 +42,95 @@ def test_kernels_copies_and_calls_are_decoded(record):
         "fill": 4000,
     }
     assert set(trace.copies.end_ns - trace.copies.start_ns) == {800}
-    assert set(trace.copies.correlation) <= set(trace.dispatches.correlation) == set(trace.calls.correlation)
-    assert (trace.calls.names, set(trace.calls.thread)) == (["cudaLaunchKernel"], {77})
-    assert trace.devices == {1: Device("NVIDIA H100", "sm_90", 132)}
+    assert {*trace.copies.correlation, *trace.dispatches.correlation} <= set(trace.calls.correlation)
+    calls = ["cuCtxSynchronize", "cudaGetDevice", "cudaLaunchKernel", "cudaMemcpyAsync"]
+    assert (sorted(trace.calls.names), set(trace.calls.thread)) == (calls, {77})
+    assert trace.devices == {1: Device("NVIDIA H100", "sm_90", 132, pci_id="10de:2330")}
     assert process.card == uuid_card("GPU-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1")
     assert (trace.dropped, trace.versions["nvidia driver"]) == (0, "580.65")
 
 
-def test_records_span_several_buffers(record):
-    recorded = record("def body():\n for _ in range(25_000): launch(b'tiny')", rounds=2)
-    assert (recorded.launches, len(recorded.traces[0].calls)) == ({"tiny": 50_000}, 0)
-
-
 def test_lost_records_are_counted(record):
-    recorded = record("def body(): launch(); launch(ns=-1); variable(cupti, 'dropped').value = 100", rounds=2)
-    assert recorded.traces[0].dropped == 100 + 3
+    recorded = record("def body(): launch(); launch(ns=-1); cupti.standin_drop(100)", rounds=2)
+    assert recorded.traces[0].dropped == 3 * (100 + 1)
+
+
+def test_a_thread_that_holds_the_gil_does_not_deadlock_with_the_callbacks(record):
+    source = """
+import signal
+signal.alarm(60)
+cupti = ctypes.PyDLL("libcupti.so.13")  # Its calls keep the GIL, as many of PyTorch's do.
+def body():
+    cuda.standin_use(1), cupti.standin_graph_launch(50_000)
+"""
+    recorded = record(source, rounds=1)
+    assert len(recorded.traces[0].dispatches) == 2 * 50_000
+
+
+@pytest.mark.parametrize(("skew_ns", "old_cupti"), [(-5_000_000, False), (5_000_000, True)])
+def test_a_kernel_is_queued_in_its_own_round_whatever_the_gpus_clock_says(record, skew_ns, old_cupti):
+    source = f"""
+variable(cupti, "skew_ns").value, variable(cupti, "all_calls_or_none").value = {skew_ns}, {old_cupti}
+def body():
+    cuda.standin_use(1)
+    cupti.standin_library_launch(), launch(), cupti.standin_graph_launch(3), cupti.standin_nested_launch()
+    cupti.standin_library_launch()
+"""
+    windows, [trace] = record(source)
+    queued_ns = trace.dispatches.queued_ns
+    assert [((start <= queued_ns) & (queued_ns <= end)).sum() for start, end in windows] == [7] * 5
+    assert (trace.dropped, len(trace.calls)) == (0, 0)
+
+
+def test_only_the_calls_that_place_work_are_traced(record):
+    source = """
+record(capture, lambda: [launch() for _ in range(100)], rounds=0)
+launch()  # Between tests, nothing is.
+assert variable(cupti, "call_records").value == 100 + 2, "the launches, and two synchronisations"
+body = launch
+"""
+    record(source)
+
+
+@pytest.mark.parametrize(
+    ("calls", "lost"),
+    [
+        ("cupti.standin_graph_launch(0)", 5),
+        ("cupti.standin_begin_capture(), launch(), cupti.standin_end_capture(), cupti.standin_failed_launch()", 0),
+        ("cupti.standin_begin_capture(), launch(), cupti.standin_end_capture(), cupti.standin_graph_launch(0)", 5),
+    ],
+)
+def test_a_launch_without_a_kernel_record_is_lost_unless_it_ran_nothing(record, calls, lost):
+    assert record(f"def body(): launch(), {calls}").traces[0].dropped == lost
+
+
+def test_a_record_that_cannot_be_read_is_not_the_end_of_the_buffer(record):
+    source = """
+import pytest
+with pytest.raises(Exception, match="cuptiActivityGetNextRecord failed with CUPTI_ERROR_INVALID_KIND.*incomplete"):
+    record(capture, lambda: (launch(), cupti.standin_incomplete_record(), launch()))
+body = launch
+"""
+    assert sum(record(source).launches.values()) == 5
+
+
+def test_a_cpu_only_torch_profiler_is_refused_too(record):
+    source = """
+import sys, types
+profiler = sys.modules["torch.autograd.profiler"] = types.SimpleNamespace(_prepare_profiler=lambda *_: None)
+def body():
+    launch(), profiler._prepare_profiler(None, [types.SimpleNamespace(name="CPU")])
+"""
+    with pytest.raises(ChildFailed, match=r"the test runs torch\.profiler itself"):
+        record(source)
+
+
+def test_the_real_cupti_without_a_driver_names_the_cause(tmp_path, monkeypatch):
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has an NVIDIA driver")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(nvidia.wheel_folder() / "lib"))
+    with pytest.raises(ChildFailed, match=r"MeasureError: .*CUPTI_ERROR_UNKNOWN.*nvidia-smi"):
+        record_in_child("cupti", tmp_path, "body = print")
 
 
 def test_only_gpus_in_use_are_synchronised_and_emptied(record):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from pytest_rocprof.devices.nvidia import uuid_card
 from tests.standin import nvidia
 from tests.standin.sysfs import make_sysfs
 
@@ -53,3 +54,13 @@ def test_a_built_in_radeon_does_not_shift_the_numbers(ask, tmp_path):
     environment = {"PYTEST_ROCPROF_SYSFS": str(tmp_path)}
     seen = ask(f"[[gpu.uuid[:8] for gpu in visible_gpus(restrict({environment}, n))] for n in (0, 1)]")
     assert seen == [["GPU-a000", "GPU-a0a0"], ["GPU-a1a1"]]
+
+
+@pytest.mark.parametrize(("listed", "slice_"), [("MIG-a4a4a4a4-a4a4-a4a4-a4a4-a4a4a4a4a4a4", "a4"), ("2", "a3")])
+def test_a_mig_device_has_its_own_identity_and_its_cards_sensors(ask, monkeypatch, listed, slice_):
+    monkeypatch.setenv("STANDIN_MIG", "1")
+    [found] = ask(
+        "[(str(g.device), g.device.pci_id, g.device.card, g.readings()['clock_mhz']) "
+        f"for g in visible_gpus({{'CUDA_VISIBLE_DEVICES': {listed!r}}})]"
+    )
+    assert found == ["NVIDIA H100 MIG 3g.40gb (sm_90)", "10de:2330", uuid_card(slice_ * 16), 1980]

@@ -2,55 +2,54 @@
 
 from __future__ import annotations
 
-import ctypes
-import mmap
-import os
-import time
 from collections.abc import Mapping, Sequence
-from ctypes import CFUNCTYPE, POINTER, byref, c_size_t, c_uint32, c_void_p
-from typing import Any
+from ctypes import byref, c_size_t, c_uint32, c_uint64
+from functools import cached_property
 
 import numpy as np
 
 from ...devices.nvidia import driver_version
 from ...errors import MeasureError
-from ...model.trace import Trace, Window
-from .. import remedies
-from ..libraries import loaded_libraries
+from ...model.clock import monotonic_ns
+from ...model.trace import Spans, Trace, Window
 from ..profiler_guard import ProfilerGuard
 from ..protocol import Request
 from . import records
+from .buffers import buffer_pool
 from .cuda import Cuda
-from .library import NOT_FOUND, find_cupti
+from .library import Cupti
 
-_Requested = CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
-_Completed = CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
-#: About 30,000 kernels, so that few rounds are interrupted by a callback. Pages are mapped only as they are filled.
-_BUFFER_BYTES = 8 * 2**20
+_GPU_WORK = (records.CONCURRENT_KERNEL, records.MEMCPY, records.PEER_MEMCPY, records.MEMSET)
+#: For each kind of API record, its callback domain and the function that traces a single call.
+_APIS = {
+    records.DRIVER_CALL: (1, "cuptiActivityEnableDriverApi"),
+    records.RUNTIME_CALL: (2, "cuptiActivityEnableRuntimeApi"),
+}
+#: Well above the highest callback id, which is 876 in CUDA 13.
+_CALLBACK_IDS = 2000
 _FLUSH_FORCED = 1
 _OTHER_PROFILER = "Another CUPTI user, such as torch.profiler, ran in this process: keep it out of measured tests."
 
 
 class CuptiCapture:
     def __init__(self, request: Request) -> None:
-        self._kinds = [records.CONCURRENT_KERNEL, records.MEMCPY, records.PEER_MEMCPY, records.MEMSET]
-        self._kinds += [records.RUNTIME_CALL, records.DRIVER_CALL] if request.api_calls else []
-        self._library: Any = None
+        self._all_calls = request.api_calls
         self._cuda = Cuda()
-        self._guard = ProfilerGuard("cupti", allow_cpu=True)
-        self._callbacks = (_Requested(self._lend), _Completed(self._take_back))
-        self._lent: dict[int, mmap.mmap] = {}
-        self._filled: list[tuple[int, int]] = []
+        # Even a torch.profiler that records only the CPU takes over CUPTI's callbacks and its clock.
+        self._guard = ProfilerGuard("cupti", allow_cpu=False)
+        self._kinds: list[int] = []
         self._started = (0, 0, 0)
 
     def start(self) -> None:
-        # Loaded only now, so that it is the copy which the test's framework brought, if that has one.
-        self._library = self._library or _load()
         self._guard.arm()
-        # Every time, as there is one pair of callbacks for the whole process, and the last to register has it.
-        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        # A process has one pair of callbacks, which belongs to whoever registered last, so register for every test.
+        self._cupti.call("cuptiActivityRegisterCallbacks", *buffer_pool().callbacks)
+        # PyTorch makes several API calls for each launch, so tracing only those that we need is much cheaper.
+        # Older CUPTI releases trace all calls or none.
+        few_calls = not self._all_calls and self._trace_needed_calls(True)
+        self._kinds = [*_GPU_WORK, *(() if few_calls else _APIS)]
         for kind in self._kinds:
-            self._call("cuptiActivityEnable", kind)
+            self._cupti.call("cuptiActivityEnable", kind)
         self._started = self._clocks()
 
     def synchronize(self) -> None:
@@ -58,8 +57,8 @@ class CuptiCapture:
         self._cuda.synchronize()
 
     def now_ns(self) -> int:
-        now = ctypes.c_uint64()
-        self._call("cuptiGetTimestamp", byref(now))
+        now = c_uint64()
+        self._cupti.call("cuptiGetTimestamp", byref(now))
         return now.value
 
     def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace:
@@ -67,17 +66,21 @@ class CuptiCapture:
             self._cuda.synchronize()
             self._cuda.release()
         finally:
+            self._trace_needed_calls(False)
             for kind in self._kinds:
-                self._library.cuptiActivityDisable(kind)
-            trace, lost_buffers = self._drain()
-            self._guard.disarm()
-        if lost_buffers:
-            raise MeasureError(f"CUPTI gave this test's records to someone else. {_OTHER_PROFILER}")
+                self._cupti.attempt("cuptiActivityDisable", kind)
+            try:
+                trace = self._drain([window for region in windows.values() for window in region])
+            finally:
+                buffer_pool().recycle()
+                self._guard.disarm()
         self._check_clock()
+        if not self._all_calls:
+            trace.calls = Spans()
         used = [column for column in (trace.dispatches.device, trace.copies.device) if column is not None]
         trace.devices = {ordinal: self._cuda.device(ordinal) for ordinal in np.unique(np.concatenate(used)).tolist()}
         version = c_uint32()
-        self._call("cuptiGetVersion", byref(version))
+        self._cupti.call("cuptiGetVersion", byref(version))
         trace.versions = {"cupti": str(version.value)}
         if driver := driver_version():
             trace.versions["nvidia driver"] = driver
@@ -86,36 +89,43 @@ class CuptiCapture:
     def evict_caches(self) -> None:
         self._cuda.evict_caches()
 
-    def _lend(self, address: Any, size: Any, most_records: Any) -> None:
-        buffer = mmap.mmap(-1, _BUFFER_BYTES, flags=mmap.MAP_PRIVATE)
-        address[0], size[0], most_records[0] = ctypes.addressof(ctypes.c_char.from_buffer(buffer)), len(buffer), 0
-        self._lent[address[0]] = buffer
+    @cached_property
+    def _cupti(self) -> Cupti:
+        """Loaded at the first test, by when its framework has loaded its own copy, if it has one."""
+        return Cupti()
 
-    def _take_back(self, context: int, stream: int, address: int, size: int, valid_bytes: int) -> None:
-        """CUPTI may call this on its own thread in the middle of a round, so decoding waits for `stop`."""
-        if address in self._lent:
-            self._filled.append((address, valid_bytes))
+    @cached_property
+    def _needed_calls(self) -> list[tuple[str, int]]:
+        """Found by name, as each CUDA release adds new ways to launch."""
+        return [
+            (function, callback)
+            for domain, function in _APIS.values()
+            for callback in range(1, _CALLBACK_IDS)
+            if records.NEEDED_CALLS.search(self._cupti.call_name(domain, callback))
+        ]
 
-    def _drain(self) -> tuple[Trace, int]:
-        """The records, and how many of our buffers never came back."""
-        self._call("cuptiActivityFlushAll", _FLUSH_FORCED)
-        decoder, next_record = records.Decoder(self._callback_name), self._library.cuptiActivityGetNextRecord
-        filled, self._filled = self._filled, []
-        for address, valid_bytes in filled:
-            buffer, record = memoryview(self._lent.pop(address)), c_void_p()
-            arguments = (c_void_p(address), c_size_t(valid_bytes), byref(record))
-            while next_record(*arguments) == 0 and record.value:
-                decoder.add(buffer, record.value - address)
-        dropped = c_size_t()
-        self._call("cuptiActivityGetNumDroppedRecords", None, 0, byref(dropped))
-        trace = decoder.recording.trace()
-        trace.dropped = dropped.value + decoder.untimed
-        lost, self._lent = self._lent, {}
-        _NEVER_FREED.extend(lost.values())
-        return trace, len(lost)
+    def _trace_needed_calls(self, on: bool) -> bool:
+        done = [self._cupti.attempt(function, callback, on) for function, callback in self._needed_calls]
+        return bool(done) and all(done)
+
+    def _drain(self, rounds: Sequence[Window]) -> Trace:
+        pool, dropped = buffer_pool(), c_size_t()
+        self._cupti.call("cuptiActivityFlushAll", _FLUSH_FORCED)
+        self._cupti.call("cuptiActivityGetNumDroppedRecords", None, 0, byref(dropped))
+        if pool.outstanding():
+            raise MeasureError(f"CUPTI gave this test's records to someone else. {_OTHER_PROFILER}")
+        addresses = [np.empty(0, np.int64)]
+        for offset, valid_bytes in pool.returned():
+            addresses.append(np.array(self._cupti.record_addresses(pool.base + offset, valid_bytes), np.int64))
+        trace = records.decode(pool.memory, np.concatenate(addresses) - pool.base, self._call_name, rounds)
+        trace.dropped += dropped.value
+        return trace
+
+    def _call_name(self, kind: int, callback: int) -> str:
+        return self._cupti.call_name(_APIS[kind][0], callback) or "unknown call"
 
     def _clocks(self) -> tuple[int, int, int]:
-        return time.monotonic_ns(), self.now_ns(), time.monotonic_ns()
+        return monotonic_ns(), self.now_ns(), monotonic_ns()
 
     def _check_clock(self) -> None:
         """torch.profiler switches CUPTI to the CPU's cycle counter for good, which would stretch every duration."""
@@ -123,34 +133,5 @@ class CuptiCapture:
         if not 0.99 * (last_before - after) <= last - first <= 1.01 * (last_after - before):
             raise MeasureError(
                 f"CUPTI's clock did not count nanoseconds during this test. {_OTHER_PROFILER} "
-                "If there is none, the system's time was set meanwhile: run again."
+                "If there is none, the system's time was changed during the test: run it again."
             )
-
-    def _callback_name(self, domain: int, callback: int) -> str:
-        name = ctypes.c_char_p()
-        self._library.cuptiGetCallbackName(domain, callback, byref(name))
-        return (name.value or b"unknown call").decode()
-
-    def _call(self, function: str, *arguments: object) -> None:
-        if status := getattr(self._library, function)(*arguments):
-            name = ctypes.c_char_p()
-            self._library.cuptiGetResultString(status, byref(name))
-            failure = f"{function} failed with {name.value.decode() if name.value else status}."
-            advice = remedies.find_remedy(remedies.CUPTI, failure)
-            raise MeasureError(f"{failure} {advice or 'Try --rocprof-backend=torch, or run `rocprof-gate doctor`.'}")
-
-
-#: Buffers that CUPTI or another of its users may still write to.
-_NEVER_FREED: list[mmap.mmap] = []
-
-
-def _load() -> ctypes.CDLL:
-    if loaded := loaded_libraries("libcupti"):
-        return loaded[0]
-    path = find_cupti(os.environ)
-    if path is None:
-        raise MeasureError(NOT_FOUND)
-    try:
-        return ctypes.CDLL(str(path))
-    except OSError as error:
-        raise MeasureError(f"cannot load CUPTI: {error}. Put a working one first on LD_LIBRARY_PATH.") from error

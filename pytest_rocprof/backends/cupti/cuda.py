@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...devices.nvidia import uuid_card
+from ...devices.nvidia import pci_id_at, uuid_card
 from ...errors import MeasureError
 from ...model.device import Device
 from ..libraries import loaded_libraries
@@ -28,7 +27,7 @@ class Cuda:
                 self._call("cuCtxSynchronize")
 
     def evict_caches(self) -> None:
-        """Overwrite the L2 of each GPU in use. The memory is the driver's, so it is no part of a framework's peak."""
+        """Overwrite the L2 of each GPU in use. The memory comes from the driver, so no framework counts it."""
         for context in self._contexts():
             with self._entered(context):
                 size = ctypes.c_size_t(_EVICTION_L2_MULTIPLE * self._attribute(_L2_BYTES, self._int("cuCtxGetDevice")))
@@ -45,15 +44,17 @@ class Cuda:
 
     def device(self, ordinal: int) -> Device:
         handle = self._int("cuDeviceGet", ordinal)
-        name, serial = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        name, address, serial = (ctypes.create_string_buffer(size) for size in (256, 32, 16))
         self._call("cuDeviceGetName", name, len(name), handle)
-        self._call("cuDeviceGetUuid_v2", serial, handle)
+        self._call("cuDeviceGetPCIBusId", address, len(address), handle)
+        self._call("cuDeviceGetUuid_v2", serial, handle)  # Under MIG, this version gives the slice's own UUID.
         major, minor = (self._attribute(part, handle) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
-        card = uuid_card(str(uuid.UUID(bytes=serial.raw)))
-        return Device(name.value.decode(), f"sm_{major}{minor}", self._attribute(_MULTIPROCESSORS, handle), card)
+        card, pci_id = uuid_card(serial.raw.hex()), pci_id_at(address.value.decode())
+        multiprocessors = self._attribute(_MULTIPROCESSORS, handle)
+        return Device(name.value.decode(), f"sm_{major}{minor}", multiprocessors, card, pci_id)
 
     def _contexts(self) -> list[int]:
-        """The thread's own and each live primary one. Making a context would cost a GPU hundreds of megabytes."""
+        """The thread's context and each active primary one. Creating one would take hundreds of MB on an idle GPU."""
         self._drivers = self._drivers or loaded_libraries("libcuda")
         count, context = ctypes.c_int(), ctypes.c_void_p()
         if not self._drivers or self._drivers[0].cuDeviceGetCount(ctypes.byref(count)):

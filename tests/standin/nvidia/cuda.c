@@ -1,11 +1,13 @@
 /* The CUDA driver of a machine with three GPUs. It counts what is done to each. */
 #include <cuda.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 static int started, active[3], stack[8], depth;
 int standin_synchronised[3], standin_allocations, standin_fault;
 size_t standin_filled[3];
+void (*standin_on_synchronise)(void); /* Set by CUPTI. */
 
 #define CURRENT (stack[depth] - 1)
 #define CONTEXT(device) ((CUcontext)(intptr_t)((device) + 1))
@@ -23,10 +25,16 @@ CUresult cuCtxGetCurrent(CUcontext *context) { return *context = CONTEXT(CURRENT
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = CURRENT, CUDA_SUCCESS; }
 CUresult cuCtxPushCurrent(CUcontext context) { return stack[++depth] = (intptr_t)context, CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext *context) { return depth--, CUDA_SUCCESS; }
-CUresult cuCtxSynchronize(void) { return standin_synchronised[CURRENT]++, standin_fault; }
 CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) { return *pointer = ++standin_allocations, CUDA_SUCCESS; }
 CUresult cuMemFree(CUdeviceptr pointer) { return standin_allocations--, CUDA_SUCCESS; }
 CUresult cuMemsetD8(CUdeviceptr p, unsigned char v, size_t size) { return standin_filled[CURRENT] = size, CUDA_SUCCESS; }
+
+CUresult cuCtxSynchronize(void) {
+  if (standin_on_synchronise) standin_on_synchronise();
+  return standin_synchronised[CURRENT]++, standin_fault;
+}
+
+CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice d) { return sprintf(id, "0000:%XB:00.0", d), CUDA_SUCCESS; }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
   return *name = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : NULL, CUDA_SUCCESS;
