@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+from ..analysis.comparison.coverage import mixed_commits
 from ..analysis.comparison.runs import unchanged_tests
 from ..errors import InputError, UsageError
 from ..reports.text import log_safe
@@ -22,7 +23,7 @@ _OWN_PLACE = re.compile(rb"^[^#;\n]*rocprof[_-]baseline *= *(?![ \"']*gpu-baseli
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="RUN", help="what --rocprof-save wrote, or a folder")
+    parser.add_argument("paths", nargs="+", type=Path, metavar="RUN", help="a run that pytest saved, or a folder")
     parser.add_argument("--baseline", type=Path, metavar="PATH", help=f"a file or a folder ({DEFAULT_FOLDER})")
     parser.add_argument(
         "-k",
@@ -33,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="only tests whose id holds this text, or matches this glob; may be repeated",
     )
     parser.add_argument(
+        "--test", dest="ids", action="append", default=[], metavar="ID", help="only this exact id; may be repeated"
+    )
+    parser.add_argument(
         "--mode", choices=MODES, default=MODES[0], help="rewrite what changed (default), add processes, or replace all"
     )
     parser.add_argument("--prune", action="store_true", help="remove the tests that the run no longer has")
@@ -41,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = verdicts.settings_of(args)
+    if args.ids and args.patterns:
+        raise UsageError("--test and -k do not go together. Choose tests by exact id or by pattern.")
     baselines = Baselines(args.baseline or _usual_place())
     saved = run_inputs.read_merged(args.paths, by_range=False)
     for pattern in args.patterns:
@@ -50,21 +56,20 @@ def run(args: argparse.Namespace) -> int:
     if args.patterns:
         chosen = {key: entry for key, entry in saved.tests.items() if any(_matches(key, p) for p in args.patterns)}
         saved = replace(saved, tests=chosen, complete=False)
-    unsound = [test_id for test_id, entry in saved.tests.items() if not entry.timed]
-    if len(unsound) == len(saved.tests):
+    if args.mode != "add" and (problem := mixed_commits(saved)):
+        raise InputError(f"{problem} To pool them on purpose, add --mode=add.")
+    unmeasured = [test_id for test_id, entry in saved.tests.items() if not entry.timed]
+    if len(unmeasured) == len(saved.tests) and not args.ids:
         raise InputError("none of these tests was measured, so there is nothing to accept. Run the job again.")
-    print(
-        log_safe(
-            str(record(baselines, saved, partial(unchanged_tests, settings=settings), mode=args.mode, prune=args.prune))
-        )
-    )
-    for test_id in unsound:
-        print(log_safe(f"Left out, as it was not measured: {test_id}"))
+    unchanged = partial(unchanged_tests, settings=settings)
+    print(log_safe(str(record(baselines, saved, unchanged, mode=args.mode, prune=args.prune, only=args.ids))))
+    for test_id in () if args.ids else unmeasured:
+        print(log_safe(f"Left out, because it was not measured: {test_id}"))
     return EXIT_OK
 
 
 def _usual_place() -> Path:
-    """Refuse it if there is a sign that pytest looks elsewhere, as the gate would then stay red."""
+    """The default folder, unless pytest is configured to look elsewhere: the gate would then keep failing."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         for file in (folder / name for name in _PYTEST_FILES):
             if file.is_file() and _OWN_PLACE.search(file.read_bytes()):

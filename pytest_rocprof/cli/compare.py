@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from .. import store
 from ..analysis.comparison.runs import compare_runs
+from ..analysis.comparison.values import Comparison, Result, Verdict
 from ..errors import UsageError
-from ..model.identity import same_kind
+from ..model.identity import differs_only_in_device, is_guess, same_kind
 from ..model.merge import merge
-from ..store import find_runs
+from ..model.run import IMPORTED, Run, collector_paused, typeable_id
 from . import run_inputs, verdicts
+
+_PATHS_SHOWN = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,25 +30,93 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verdicts.add_verdict_options(parser)
 
 
+@collector_paused()
 def run(args: argparse.Namespace) -> int:
     settings = verdicts.settings_of(args)
     before, after = (args.paths, args.vs) if args.vs else (args.paths[:1], args.paths[1:])
     if not after:
         raise UsageError("compare needs two sides, as in: rocprof-gate compare BASELINE CURRENT")
-    named = before
-    # Like pytest, take a folder's own baselines, and not what is kept in folders below them.
-    before = [file for path in named for file in [f for f in find_runs(path) if f.parent == path] or [path]]
-    old, new = ({file.resolve() for file in run_inputs.stored_files(side)} for side in (before, after))
+    stored = {path: _baseline_files(path) for path in before}
+    old = {file.resolve() for files in stored.values() for file in files}
+    new = {file.resolve() for path in after for file in store.find_runs(path)}
     if old != new and (both := old & new):
         raise UsageError(f"{min(both)} is on both sides, which would hide a change. Keep each side in its own folder.")
     current = run_inputs.read_merged(after, by_range=args.by_range)
-    baselines = run_inputs.read_runs(before, by_range=args.by_range)
-    # A folder of baselines holds one for each kind of device.
-    chosen = [each for each in baselines if same_kind(each, current)] or baselines[:1]
-    comparison = compare_runs(merge(chosen), current, settings)
-    if len(chosen) > len(named):
+    chosen = _baselines(stored, current, args)
+    baseline = merge(chosen.values())
+    comparison = replace(compare_runs(baseline, current, settings), sources=(_shown(list(chosen)), _shown(after)))
+    if len(chosen) > len(before):
         comparison = replace(comparison, notes=(*comparison.notes, f"The baseline pools {len(chosen)} stored runs."))
-    if old and new and len(named) == 1:
-        accept = shlex.join(["rocprof-gate", "accept", *map(str, after), f"--baseline={named[0]}"])
-        comparison = verdicts.with_commands(comparison, {"accept": accept})
-    return verdicts.present(comparison, current, args)
+    updatable = old and new and len(chosen) == 1 and same_kind(baseline, current)
+    accept = ["rocprof-gate", "accept", *map(str, after), f"--baseline={min(chosen)}"] if updatable else []
+    return verdicts.present(_with_commands(comparison, accept, args), current, args)
+
+
+def _baseline_files(path: Path) -> list[Path]:
+    """Like pytest, take a folder's own baselines if it has any, and not the old ones kept in folders below it."""
+    files = store.find_runs(path)
+    return [file for file in files if file.parent == path] or files
+
+
+def _baselines(stored: dict[Path, list[Path]], current: Run, args: argparse.Namespace) -> dict[Path, Run]:
+    """Choose the runs to pool as the baseline. A folder may hold one for each kind of device."""
+    runs: dict[Path, Run] = {}
+    for path, files in stored.items():
+        runs |= {file: store.read_run(file) for file in files} or {
+            path: run_inputs.read_trace(path, by_range=args.by_range)
+        }
+    alike = {file: each for file, each in runs.items() if same_kind(each, current)}
+    chosen = {file: each for file, each in alike.items() if not is_guess(each, current)} or alike
+    if not chosen:
+        # The comparison refuses these, unless another device is allowed.
+        others = {file: each for file, each in runs.items() if differs_only_in_device(each, current)} or runs
+        chosen = {file: each for file, each in others.items() if same_kind(each, next(iter(others.values())))}
+        if args.allow_other_device and len(chosen) < len(others):
+            raise UsageError("the baselines are of several other kinds of device. Name the file to compare with.")
+    for path, files in stored.items():
+        pooled = {file: chosen[file] for file in files if file in chosen}
+        if len(set().union(*(each.tests for each in pooled.values()))) < sum(
+            len(each.tests) for each in pooled.values()
+        ):
+            store.require_one_commit(path, pooled)
+    return chosen
+
+
+def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Namespace) -> Comparison:
+    """Add the commands to paste. `accept` starts the one that updates the baseline, if there can be one."""
+    typed = {argument.partition("=")[0] for argument in args.arguments}
+    criteria = [f"--{name}={vars(args)[name]}" for name in ("threshold", "floor", "gate") if f"--{name}" in typed]
+    flags = [flag for flag in ("--by-range", "--strict", "--allow-other-device") if flag in typed]
+    sides = [*args.paths, "--vs", *args.vs] if args.vs else args.paths
+    reproduce = shlex.join(["rocprof-gate", "compare", *map(str, sides), *flags, *criteria])
+
+    def for_test(result: Result) -> dict[str, str]:
+        if not accept or result.verdict is Verdict.ERROR:
+            return {"reproduce": reproduce}
+        only = [f"--test={typeable_id(result.id)}"] + ["--prune"] * (result.verdict is Verdict.MISSING)
+        return {"reproduce": reproduce, "accept": shlex.join([*accept, *only, *criteria])}
+
+    tests = {
+        key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=for_test(result))
+        for key, result in comparison.tests.items()
+    }
+    for_all = {"accept": shlex.join([*accept, *criteria])} if accept else {}
+    if comparison.unconfirmed:
+        for_all["against"] = _against(comparison)
+    return replace(comparison, tests=tests, commands=for_all)
+
+
+def _against(comparison: Comparison) -> str:
+    """The command that measures both commits side by side. A trace does not say which program made it."""
+    from ..measuring.git import ref_for
+
+    ref = shlex.quote(ref_for(comparison.commits[0], Path.cwd()))
+    if comparison.backend == IMPORTED:
+        return f"rocprof-gate run --against={ref} -- YOUR_PROGRAM  # or: pytest --rocprof-against={ref}"
+    files = sorted({result.location[0] for result in comparison.unconfirmed if result.location})
+    return f"{shlex.join(['pytest', *files])} --rocprof-against={ref}"
+
+
+def _shown(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - _PATHS_SHOWN:,} more" * (len(paths) > _PATHS_SHOWN)
+    return ", ".join(map(str, paths[:_PATHS_SHOWN])) + more

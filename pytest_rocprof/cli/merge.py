@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import store
 from ..analysis.comparison.coverage import absent_shards
 from ..errors import InputError
+from ..model.merge import merge
 from ..model.units import plural
 from ..reports.text import log_safe
 from ..reports.traces import tables
@@ -27,22 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     store.check_run_path(args.output)
-    # An earlier result in a folder of inputs would count every process twice.
-    named = {path.resolve() for path in args.paths}
+    # The result of an earlier merge may lie in a folder of inputs. It would bring old processes back.
     earlier = args.output.resolve()
-    paths = [
-        file
-        for path in args.paths
-        for file in store.find_runs(path) or [path]
-        if file.resolve() != earlier or earlier in named
-    ]
-    merged = run_inputs.read_merged(paths or args.paths, by_range=args.by_range)
+    merged = merge(run_inputs.read_runs(args.paths, by_range=args.by_range, wanted=lambda f: f.resolve() != earlier))
     if problem := absent_shards(merged):
         raise InputError(problem)
+    store.check_replaceable(args.output, merged)
     store.write_run(merged, args.output)
     rows = [
         {"test": key, "processes": len(entry.processes), "error": entry.error} for key, entry in merged.tests.items()
     ]
+    if merged.other_commits:
+        print("rocprof-gate: warning: this pools several commits, so it can only serve as a baseline.", file=sys.stderr)
     if args.format == "json":
         print(json.dumps({"output": str(args.output), "tests": rows}, indent=1))
     elif args.format == "csv":

@@ -1,15 +1,14 @@
-"""Runs from the paths on a command line."""
+"""Reads the runs and traces that a command line names."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import store
 from ..model.merge import merge
 from ..model.run import Run
-from .traces.progress import progress_bar
 
 
 def add_by_range(parser: argparse.ArgumentParser) -> None:
@@ -18,20 +17,25 @@ def add_by_range(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def stored_files(paths: Sequence[Path]) -> list[Path]:
-    """Each once, however often it is named: a copy of a process is no further evidence."""
-    return list({file.resolve(): file for path in paths for file in store.find_runs(path)}.values())
-
-
-def read_runs(paths: Sequence[Path], *, by_range: bool) -> list[Run]:
-    runs = [store.read_run(file) for file in stored_files(paths)]
-    for path in {path.resolve(): path for path in paths if not store.find_runs(path)}.values():
-        from ..readers.runs import read_run
-
-        with progress_bar() as progress:
-            runs.append(read_run(path, by_range=by_range, progress=progress))
-    return runs
+def read_runs(paths: Sequence[Path], *, by_range: bool, wanted: Callable[[Path], bool] = lambda _: True) -> list[Run]:
+    """Read each file once, however often it is named. `wanted` can leave out stored runs that a folder holds."""
+    runs: dict[Path, Run] = {}
+    for path in paths:
+        files = [file for file in store.find_runs(path) if file == path or wanted(file)]
+        if files:
+            runs |= {file.resolve(): run for file, run in store.read_folder(path, files).items()}
+        elif path.resolve() not in runs:
+            runs[path.resolve()] = read_trace(path, by_range=by_range)
+    return list(runs.values())
 
 
 def read_merged(paths: Sequence[Path], *, by_range: bool) -> Run:
     return merge(read_runs(paths, by_range=by_range))
+
+
+def read_trace(path: Path, *, by_range: bool) -> Run:
+    from ..readers.runs import read_run
+    from .traces.progress import progress_bar
+
+    with progress_bar() as progress:
+        return read_run(path, by_range=by_range, progress=progress)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,10 @@ def add_criteria(parser: argparse.ArgumentParser) -> None:
 
 def add_verdict_options(parser: argparse.ArgumentParser) -> None:
     add_criteria(parser)
-    parser.add_argument("--strict", action="store_true", help="also fail inconclusive, new and missing tests")
+    parser.add_argument("--strict", action="store_true", help="also fail inconclusive, new, missing and skipped tests")
+    parser.add_argument(
+        "--allow-other-device", action="store_true", help="compare with a baseline from another kind of device"
+    )
     parser.add_argument("--warn-only", action="store_true", help="report verdicts, but exit 0 for a regression")
     parser.add_argument(
         "--report",
@@ -55,13 +57,8 @@ def settings_of(args: argparse.Namespace) -> Settings:
         floor_ns=None if args.floor is None else parse_duration_ns(args.floor, "--floor"),
         strict=getattr(args, "strict", False),
         gate=parse_gate(args.gate, "--gate"),
+        allow_other_device=getattr(args, "allow_other_device", False),
     )
-
-
-def with_commands(comparison: Comparison, commands: Mapping[str, str]) -> Comparison:
-    moved = (Verdict.REGRESSED, Verdict.IMPROVED)
-    tests = {key: replace(r, commands=commands) if r.verdict in moved else r for key, r in comparison.tests.items()}
-    return replace(comparison, tests=tests)
 
 
 def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: str = "") -> int:

@@ -54,6 +54,7 @@ def merge(runs: Iterable[Run]) -> Run:
         commit=commit,
         date=newest.date,
         warnings=_once(warning for run in runs for warning in run.warnings),
+        uncollected=_once(node for run in runs for node in run.uncollected),
         other_commits=tuple(other for other in commits if other != commit),
     )
 

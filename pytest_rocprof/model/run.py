@@ -24,6 +24,7 @@ WHOLE_TRACE = "trace"
 IDLE_SHARD = "skipped, as was every marked test of its shard"
 #: The fewest processes that a baseline's entry gets, unless the user fixes their number.
 BASELINE_PROCESSES = 5
+_LONGEST_TYPED_ID = 200
 
 
 class Counter(NamedTuple):
@@ -38,6 +39,8 @@ class Pacing(NamedTuple):
 
     warmup: int
     rounds: int
+    #: The `max_time` that the user asked for, or 0.
+    max_time_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,8 @@ class Run:
     warnings: tuple[str, ...] = ()
     #: The commits besides `commit` whose runs were merged into this one.
     other_commits: tuple[str, ...] = ()
+    #: Tests, files and folders that exist, but that a conftest or a plugin left out. Pruning keeps their entries.
+    uncollected: tuple[str, ...] = ()
 
 
 def with_gate(run: Run, gate: tuple[str, ...]) -> Run:
@@ -133,6 +138,12 @@ def with_gate(run: Run, gate: tuple[str, ...]) -> Run:
     return replace(run, tests=tests)
 
 
+def marked_partial(run: Run, processes: int) -> Run:
+    """Mark the entries with fewer than this many processes, so that they are never taken into a baseline."""
+    tests = {key: replace(entry, partial=0 < len(entry.processes) < processes) for key, entry in run.tests.items()}
+    return replace(run, tests=tests)
+
+
 def enclosing(entry_id: str) -> list[str]:
     """The ids of an entry's folders, file, class and test, and its own."""
     path, _, _ = entry_id.partition("::")
@@ -141,8 +152,10 @@ def enclosing(entry_id: str) -> list[str]:
     return outer + ["::".join(parts[:length]) for length in range(1, len(parts) + 1)]
 
 
-def id_digest(entry_id: str) -> str:
-    """What a printed command uses in place of an id that is too long or cannot be typed."""
+def typeable_id(entry_id: str) -> str:
+    """An id for a printed command: the id itself, or a digest if it is very long or cannot be typed."""
+    if entry_id.isprintable() and len(entry_id) <= _LONGEST_TYPED_ID:
+        return entry_id
     return "sha256:" + hashlib.sha256(ascii(entry_id).encode()).hexdigest()[:16]
 
 

@@ -1,4 +1,4 @@
-"""What became of the marked tests in the session's ordinary run, and what that means for their measurements."""
+"""Records the outcome of each marked test in the ordinary run. Only the measurements of tests that passed count."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ def status_of(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, uncollected: set[str]) -> None:
+        self._uncollected = uncollected
         self.seen: set[str] = set()
         self.finished: set[str] = set()
         #: Tests that failed, were skipped or are expected to fail, whatever their speed.
@@ -35,7 +36,7 @@ class Ledger:
             return
         test_id, status = tag["test"], status_of(report)
         self.seen.add(test_id)
-        # A subtest that is skipped leaves the rest of its test standing.
+        # A skipped subtest does not stop the rest of its test from being gated.
         partly_skipped = status == "skipped" and hasattr(report, "context")
         if status == "xfailed" or (status and not tag["ours"] and not partly_skipped):
             self.ungated.setdefault(test_id, "xfail" if status == "xfailed" else status)
@@ -45,7 +46,7 @@ class Ledger:
             self.finished.add(test_id)
 
     def settled(self, run: Run, owners: Mapping[str, str]) -> Run:
-        """Only what passed is gated, and all that passed must be."""
+        """Drop the measurements of tests that did not pass, and add an error for each that passed without one."""
         errors = {test_id: Entry(error=why) for test_id, why in self.unmeasured.items() if test_id not in self.ungated}
         dropped = {*self.ungated, *errors}
         tests = {key: entry for key, entry in run.tests.items() if owners[key] not in dropped} | errors
@@ -55,7 +56,9 @@ class Ledger:
         return replace(run, tests=tests, ungated=ungated) if dropped or ungated != run.ungated else run
 
     def storable(self, run: Run, owners: Mapping[str, str]) -> Run:
-        """Without the tests that the session never reached, as after -x: nobody knows that they are right."""
+        """The run to write. It leaves out tests that the session never reached, as after -x, which may be wrong."""
         reached = {key: entry for key, entry in run.tests.items() if entry.error or owners[key] in self.finished}
         unreached = {owners[key]: "not run" for key in run.tests.keys() - reached.keys()}
-        return replace(run, tests=reached, ungated={**run.ungated, **unreached})
+        return replace(
+            run, tests=reached, ungated={**run.ungated, **unreached}, uncollected=tuple(sorted(self._uncollected))
+        )

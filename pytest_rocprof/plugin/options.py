@@ -15,18 +15,21 @@ _OPTIONS = (
     ("baseline", "PATH", True, "gate against a .json file, or a folder with one per device (default gpu-baselines/)"),
     ("update", None, False, "record the selected tests into the baseline"),
     ("update-mode", "MODE", False, "rewrite what `changed` (default), `add` processes, or `replace` all"),
+    ("update-only", "ID", False, "with --rocprof-update, change only the entry with this exact id (repeatable)"),
     ("prune", None, False, "with --rocprof-update, remove tests that no longer exist"),
     ("against", "REF", False, "gate against a git ref that is measured now, in place of a baseline"),
     ("against-build", "COMMAND", True, "a shell command that builds the ref, run at the top of its tree"),
     ("against-env", "NAME=VALUE", True, "a variable for the ref; {ref} stands for its tree (repeatable)"),
     ("against-python", "PATH", True, "an interpreter in which the ref is installed"),
-    ("save", "FILE", False, "write the measured run, with all its processes"),
+    ("save", "FILE", False, "write the measured run, with enough processes of every test for a baseline"),
+    ("save-partial", "FILE", False, "write the measured run, with only the processes that the gate needed"),
     ("report", "FILE", False, "write a report: .html, .md, .json, .pdf, .xml, .txt or .prom (repeatable)"),
     ("trace", "DIR", False, "keep a timeline of each measured test"),
     ("trace-api", None, False, "with --rocprof-trace, also record runtime API calls, in a process of its own"),
     ("threshold", "PERCENT", True, "the smallest slowdown that fails (default 3%)"),
     ("floor", "TIME", True, "a slowdown of less than this never fails, as in 1us"),
-    ("strict", None, True, "also fail inconclusive, new and missing tests"),
+    ("strict", None, True, "also fail inconclusive, new, missing and skipped tests"),
+    ("allow-other-device", None, True, "gate against a baseline from another kind of device"),
     ("warn-only", None, True, "report verdicts, but fail no test"),
     ("only", None, True, "deselect tests that are not marked"),
     ("backend", "NAME", True, "auto (default), rocprofv3, torch, cupti, opencl or host"),
@@ -43,7 +46,7 @@ _OPTIONS = (
     ("shard", "I/N", False, "run the I-th of N parts of the suite, counting from 1"),
     ("launcher", "COMMAND", True, 'start each measuring process through this, as in "srun --gpus=1"'),
 )
-_REPEATABLE = ("against-env", "report")
+_REPEATABLE = ("against-env", "report", "update-only")
 _INI_KEYS = {name for name, _, ini, _ in _OPTIONS if ini}
 
 #: The options that take a value.

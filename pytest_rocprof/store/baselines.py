@@ -60,11 +60,14 @@ class Baselines:
     def load(self, like: Run, *, allow_other_device: bool = False) -> Run:
         return self._run(self.find(like, allow_other_device=allow_other_device))
 
-    def candidates(self, like: Run) -> list[Run]:
+    def candidates(self, like: Run, *, allow_other_device: bool = False) -> list[Run]:
         """The baseline for `like`, if there is one; or all of them, if `like` has not shown its device yet."""
         if not any(entry.processes for entry in like.tests.values()):
             return list(map(self._run, self.files()))
-        return [self._run(file)] if (file := self._holding(like)) else []
+        try:
+            return [self.load(like, allow_other_device=allow_other_device)]
+        except MismatchError:
+            return []
 
     def update(self, like: Run, change: Callable[[Run | None], Run]) -> Path:
         """Apply `change` to the baseline as it is now, so that two updates at once lose nothing."""

@@ -55,6 +55,7 @@ def decode(document: schema.Document) -> Run:
         commit=document.commit,
         date=document.date,
         warnings=document.warnings,
+        uncollected=document.uncollected,
         other_commits=document.other_commits,
     )
 
@@ -64,7 +65,7 @@ def decode_criteria(values: Mapping[str, Any]) -> Criteria:
 
 
 def _criteria(stored: schema.Criteria) -> Criteria:
-    values = {name: _optional(value) for name, value in msgspec.structs.asdict(stored).items()}
+    values: dict[str, Any] = {name: _optional(value) for name, value in msgspec.structs.asdict(stored).items()}
     values["counter_limits"] = {name: CounterLimit(*limit) for name, limit in stored.counter_limits.items()}
     return Criteria(**values)
 
@@ -88,7 +89,7 @@ def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
         cold_cache=test.cold_cache,
         case=test.case,
         partial=test.partial,
-        pacing=Pacing(test.pacing.warmup, test.pacing.rounds) if test.pacing else None,
+        pacing=Pacing(*msgspec.structs.astuple(test.pacing)) if test.pacing else None,
     )
 
 

@@ -37,7 +37,7 @@ def encode(run: Run, *, replaceable: bool = False) -> str:
         backend=run.backend,
         device=device | _present(pci_id=run.device.pci_id),
         **_present(replaceable=replaceable, commit=run.commit, other_commits=run.other_commits, date=run.date),
-        **_present(ungated=_sorted(run.ungated), warnings=run.warnings),
+        **_present(uncollected=run.uncollected, ungated=_sorted(run.ungated), warnings=run.warnings),
     )
     if not run.complete:
         document["complete"] = False

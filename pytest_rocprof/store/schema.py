@@ -63,7 +63,8 @@ class Environment(_Object):
 
 class Pacing(_Object):
     warmup: _Whole
-    rounds: _Positive
+    rounds: _Whole
+    max_time_ns: _Whole = 0
 
 
 class Criteria(_Object):
@@ -119,6 +120,7 @@ class Document(_Object):
     replaceable: bool = False
     complete: bool = True
     shards: Shards | UnsetType = UNSET
+    uncollected: tuple[str, ...] = ()
     ungated: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
 

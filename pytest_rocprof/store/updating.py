@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import InputError, UsageError
 from ..model.identity import match_entries
 from ..model.merge import merge_distinct
-from ..model.run import IMPORTED, Entry, Run, enclosing, id_digest
+from ..model.run import IMPORTED, Entry, Run, enclosing, typeable_id
 from .baselines import Baselines
 
 #: `changed` keeps the entries of unchanged tests, `add` pools old and new processes, and `replace` rewrites all.
@@ -101,7 +101,7 @@ def record(
         )
     # Warnings are about one session, and may name its files.
     timed = {key: replace(entry, warnings=()) for key, entry in run.tests.items() if entry.timed}
-    unsure = {*run.ungated, *(run.tests.keys() - timed.keys())}
+    unsure = {*run.ungated, *run.uncollected, *(run.tests.keys() - timed.keys())}
     unsure_functions = {test_id.partition("[")[0] for test_id in unsure}
     update = Update()
 
@@ -140,8 +140,8 @@ def record(
 
 
 def _resolved(names: Collection[str], ids: Collection[str]) -> set[str]:
-    """Each name must be one of the ids, or its `id_digest`."""
-    known = {name: test_id for test_id in ids for name in (id_digest(test_id), test_id)} if names else {}
+    """Each name must be one of the ids, or its `typeable_id`."""
+    known = {name: test_id for test_id in ids for name in (typeable_id(test_id), test_id)} if names else {}
     for name in names:
         if name not in known:
             example = "".join(f" Did you mean {close}?" for close in get_close_matches(name, ids, n=1))

@@ -10,8 +10,8 @@ import pytest_rocprof as rp
 from pytest_rocprof.errors import MismatchError
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel
-from pytest_rocprof.model.run import Counter, Entry, Run
-from tests.store.runs import entry, run
+from pytest_rocprof.model.run import Counter, Entry, Pacing, Run
+from tests.store.runs import MI300X, entry, run
 
 suites = st.dictionaries(st.sampled_from("abc"), st.integers(1000, 1100).map(entry), min_size=1)
 
@@ -59,3 +59,23 @@ def test_an_empty_shard_joins_any_device():
 def test_what_measured_different_things_is_not_merged(first, second, message):
     with pytest.raises(MismatchError, match=message):
         rp.merge([first, second])
+
+
+def test_identical_processes_count_once():
+    counters = {Kernel("k"): {"X": Counter(10, 3)}}
+    once = run(a=entry(processes=3, counters=counters))
+    assert rp.merge([once, copy.deepcopy(once)]) == once
+    assert rp.merge([run(a=entry(processes=2)), run(a=entry(processes=3))]) == run(a=entry(processes=3))
+
+
+def test_the_first_timed_entry_sets_the_pacing_and_a_known_pci_id_stays():
+    known = replace(MI300X, pci_id="1002:74a1")
+    entries = [Entry(), entry(case="m=1", pacing=Pacing(5, 50)), entry(2000, pacing=Pacing(9, 90))]
+    merged = rp.merge([run(a=entries[0]), run(known, a=entries[1]), run(a=entries[2])])
+    assert (merged.device, merged.tests["a"].case, merged.tests["a"].pacing) == (known, "m=1", Pacing(5, 50))
+
+
+def test_runs_of_two_commits_make_a_baseline_but_never_pass_as_the_current_run():
+    fast, slow = replace(run(a=entry(100_000)), commit="old"), replace(run(a=entry(300_000)), commit="new")
+    assert not rp.compare(rp.merge([fast, slow]), fast).errors
+    assert "different commits" in rp.compare(fast, rp.merge([rp.merge([fast, slow]), fast])).errors[0]

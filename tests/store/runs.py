@@ -1,5 +1,7 @@
 """Runs for the tests of the store and the model."""
 
+from pathlib import Path
+
 from hypothesis import strategies as st
 
 from pytest_rocprof.model.criteria import WORK, CounterLimit, Criteria
@@ -8,6 +10,8 @@ from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry, Pacing, Process, Run
 from pytest_rocprof.model.samples import Samples
 
+#: Files that the first release wrote. Every later one must open them, so they are never written again.
+RELEASED = Path(__file__).with_name("released")
 MI300X = Device("AMD Instinct MI300X", "gfx942", 304)
 
 
@@ -77,7 +81,8 @@ entries = st.builds(
     sentences,
     st.booleans(),
     texts,
-    st.none() | st.builds(Pacing, wholes, st.integers(1, 999)),
+    st.none() | st.builds(Pacing, wholes, wholes, wholes),
+    st.booleans(),
 )
 runs = st.builds(
     Run,
@@ -90,5 +95,7 @@ runs = st.builds(
     st.just(4),
     texts,
     texts,
+    sentences,
+    sentences,
     sentences,
 )

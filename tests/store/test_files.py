@@ -1,6 +1,7 @@
 import errno
 import gzip
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof.errors import InputError, MismatchError, UsageError
 from pytest_rocprof.model.device import Device
-from pytest_rocprof.store import Baselines, check_run_path
+from pytest_rocprof.model.run import Entry
+from pytest_rocprof.store import Baselines, check_run_path, save_run
+from pytest_rocprof.store.updating import record
 
-from .runs import entry, run
+from .runs import RELEASED, entry, run
 
 MI210 = Device("AMD Instinct(TM) MI210", "gfx90a", 104)
 
@@ -99,3 +102,41 @@ def test_a_file_of_another_kind_is_not_called_a_damaged_baseline(tmp_path):
     (tmp_path / "test_k.py").touch()
     with pytest.raises(UsageError, match="is neither"):
         Baselines(tmp_path / "test_k.py")
+
+
+def test_a_released_baseline_is_found_under_a_new_product_name_and_then_learns_its_pci_id(tmp_path):
+    shutil.copy(RELEASED / "baseline.json", tmp_path / "ours.json")
+    renamed = run(Device("AMD Radeon Graphics", "gfx942", 304, pci_id="1002:74a1"))
+    assert Baselines(tmp_path).find(renamed).name == "ours.json"
+
+    rp.save(run(Device("AMD Instinct MI325X", "gfx942", 304)), tmp_path / "other.json")
+    with pytest.raises(MismatchError, match=r"both .*other\.json and .*ours\.json"):
+        Baselines(tmp_path).find(renamed)
+    record(Baselines(tmp_path / "ours.json"), renamed, lambda *_: ())
+    assert Baselines(tmp_path).find(renamed).name == "ours.json"
+    assert len(rp.load(tmp_path / "ours.json").tests) == 3
+
+
+def test_another_devices_baseline_is_used_only_on_request_and_only_if_there_is_one(tmp_path):
+    rp.save(run(), tmp_path / "mi300x.json")
+    with pytest.raises(MismatchError, match="anyway, add --rocprof-allow-other-device"):
+        Baselines(tmp_path).load(run(MI210))
+    assert Baselines(tmp_path).load(run(MI210), allow_other_device=True) == run()
+    rp.save(run(Device("AMD Instinct MI100", "gfx908", 120)), tmp_path / "mi100.json")
+    with pytest.raises(MismatchError, match="name its file"):
+        Baselines(tmp_path).load(run(MI210), allow_other_device=True)
+
+
+def test_a_save_replaces_an_earlier_save_but_loses_no_entry_of_a_baseline(tmp_path):
+    file = tmp_path / "run.json"
+    save_run(run(a=entry()), file)
+    save_run(run(b=entry()), file)
+    with pytest.raises(UsageError, match="1 test that the new run lacks, such as b"):
+        save_run(run(c=entry()), file, is_baseline=True)
+
+    rp.save(run(a=entry()), file)
+    for other in (run(b=entry()), run(a=Entry(error="crashed")), run(MI210, a=entry())):
+        with pytest.raises(UsageError, match="not overwritten"):
+            save_run(other, file)
+    assert rp.load(file) == run(a=entry())
+    save_run(run(a=entry(5), b=entry()), file)

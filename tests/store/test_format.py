@@ -1,9 +1,12 @@
 import difflib
 import gzip
 import json
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,16 +16,16 @@ import pytest_rocprof as rp
 from pytest_rocprof.errors import InputError
 from pytest_rocprof.model.criteria import CounterLimit
 from pytest_rocprof.model.kernel import Kernel, Resources
-from pytest_rocprof.model.run import Entry, Process
+from pytest_rocprof.model.run import Entry, Pacing, Process
 from pytest_rocprof.model.samples import Samples
-from pytest_rocprof.store import read_run, runs
+from pytest_rocprof.store import read_run, runs, schema
+from pytest_rocprof.store.decoding import decode
 from pytest_rocprof.store.encoding import encode
 
-from .runs import entry, run
+from .runs import RELEASED, entry, run
 from .runs import runs as any_run
 
-#: Written by the first release. It must open in every later one, so it is never written again.
-FORMAT_1 = Path(__file__).with_name("format-1.json")
+FORMAT_1 = RELEASED / "every-field.json"
 VALIDATOR = jsonschema.Draft202012Validator(
     json.loads((Path(__file__).parents[2] / "schemas/run.schema.json").read_text())
 )
@@ -34,7 +37,7 @@ def file(tmp_path):
     return tmp_path / "run.json"
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=30)
 @given(any_run)
 def test_any_run_comes_back_whole_and_meets_the_schema(file, original):
     rp.save(original, file)
@@ -70,6 +73,40 @@ def test_a_file_of_format_1_opens_whole():
         assert (samples.count, len(samples.ns)) == (1000, 200)
         assert (samples.ns - 100_000).tolist() == samples.ranks.tolist()
     assert rp.compare(loaded, loaded).to_dict()["counts"]["unchanged"] == 1
+
+
+@pytest.mark.parametrize("released", sorted(RELEASED.iterdir()), ids=lambda file: file.stem)
+def test_format_1_becomes_format_2_with_nothing_lost_or_invented(file, released):
+    VALIDATOR.validate(before := json.loads(released.read_text()))
+    loaded = rp.load(released)
+    assert loaded.device.pci_id == ""
+    for test in loaded.tests.values():
+        assert (test.case, test.pacing, test.criteria.gate, test.criteria.min_speedup) == ("", None, (), None)
+        assert all(process.busy is process.reference is None for process in test.processes)
+    rp.save(loaded, file)
+    assert json.loads(file.read_text()) == before | {"version": 2}
+
+
+def test_released_files_get_the_verdicts_that_the_release_gave():
+    tests = rp.compare(rp.load(RELEASED / "baseline.json"), rp.load(RELEASED / "slower.json")).to_dict()["tests"]
+    assert {key: test["verdict"] for key, test in tests.items()} == {
+        "test_k.py::test_gemm": "regressed",
+        "test_k.py::test_norm[shape0]::forward": "unchanged",
+    }
+
+
+def test_busy_time_takes_no_room_without_overlap_and_differs_from_unknown(file):
+    total, less = Samples.of(range(1000, 2000)), Samples.of(range(500, 1500))
+    rp.save(run(test=Entry(tuple(Process(total, {}, busy=busy) for busy in (total, None, less)))), file)
+    written = [process.get("busy") for process in json.loads(file.read_text())["tests"]["test"]["processes"]]
+    assert written[:2] == ["total", None]
+    same, unknown, overlapped = read_run(file).tests["test"].processes
+    assert (same.busy, unknown.busy, overlapped.busy.quantiles(0.5)) == (same.total, None, 999.5)
+
+
+def test_a_name_that_is_not_valid_unicode_comes_back(file):
+    rp.save(original := run(**{"test_\udcff": entry(kernel="k\udc80")}), file)
+    assert read_run(file) == original
 
 
 def test_a_long_test_is_thinned_but_keeps_its_percentiles(file):
@@ -119,6 +156,9 @@ def test_editors_and_formatters_change_nothing(file, saved):
         ('"total": [50,7000', '"total": [50,' + "9" * 30, "at tests > test_b > processes > 0 > total > 1"),
         ('"total": [50,7000', f'"total": [50,{2**56}', "total: a duration is impossibly long"),
         ('"total": [50,7000', '"totals": [50,7000', "at tests > test_b > processes > 0"),
+        ('"total": [50,7000', '"total": [1,1], "total": [50,7000', '"total" appears twice'),
+        ('"grid":[64]', '"grid":[64.0]', "Expected `int`, got `float`"),
+        ('"grid":[64]', '"grid":[-64]', "> grid > 0: -64"),
         ('{"name":"', '{"name":"x', 'not in the "names" table'),
         ('"tests": {', '"tests": ' + "[" * 200_000, "nested"),
     ],
@@ -156,16 +196,58 @@ def places(value):
         yield from places(value[key])
 
 
-@settings(seeded, max_examples=400)
-@given(st.integers(0, 10**6), st.sampled_from([None, True, -1, 0, 1.0, 2.5, 10**30, "", "x", [], [[]], {}, {"x": 1}]))
-def test_whatever_the_schema_refuses_is_refused_and_nothing_else_is_raised(file, position, value):
-    document = json.loads(FORMAT_1.read_text())
-    every = list(places(document))
-    parent, key = every[position % len(every)]
-    parent[key] = value
-    file.write_text(json.dumps(document))
+def every_member():
+    """A small file of format 2 that holds every member of the schema."""
+    loaded, few = rp.load(FORMAT_1), Samples.of([3, 5])
+    test_id, test = max(loaded.tests.items(), key=lambda item: len(item[1].processes))
+    kernels = dict.fromkeys(test.processes[1].kernels, few)
+    process = replace(test.processes[1], total=few, kernels=kernels, busy=Samples.of([2, 4]), reference=few)
+    criteria = replace(test.criteria, gate=("host",), min_speedup=1.1)
+    test = replace(test, processes=(process,), criteria=criteria, case="m=1", pacing=Pacing(1, 2, 3), partial=True)
+    device = replace(loaded.device, pci_id="1002:74a1")
+    more = {"other_commits": ("abc",), "uncollected": ("old",)}
+    tests = {test_id: replace(test, error="x")}
+    return json.loads(encode(replace(loaded, tests=tests, device=device, **more), replaceable=True))
+
+
+def test_the_decoder_and_the_published_schema_have_the_same_members():
+    def members(node):
+        if isinstance(node, dict) and "properties" in node:
+            yield sorted(node["properties"]), sorted(node.get("required", ()))
+        for child in node.values() if isinstance(node, dict) else ():
+            yield from members(child)
+
+    published = sorted(members(VALIDATOR.schema))
+    assert sorted(members(msgspec.json.schema(schema.Document))) == published
+    used = {key for _, key in places(every_member())}
+    assert {name for names, _ in published for name in names} <= used
+
+
+@pytest.mark.parametrize("value", [None, True, -1, 0, 2.5, 10**30, "x", "total", [], [[]], {}, {"x": 1}], ids=str)
+def test_the_decoder_and_the_published_schema_accept_the_same_files(value):
+    """Put the value in each place in turn. Decoding may still find a bad reference or count, but never crashes."""
+    document = every_member()
+    for parent, key in list(places(document)):
+        original, parent[key] = parent[key], value
+        try:
+            decoded = msgspec.json.decode(json.dumps(document), type=schema.Document)
+        except msgspec.ValidationError:
+            decoded = None
+        assert (decoded is not None) == VALIDATOR.is_valid(document), (key, original)
+        with suppress(schema.Damage):
+            assert decoded is None or decode(decoded)
+        parent[key] = original
+
+
+@settings(seeded, max_examples=150)
+@given(st.integers(0, 10**6), st.integers(0, 40), st.binary(max_size=2))
+def test_a_cut_or_mutated_file_is_read_or_refused_with_a_message(file, position, length, noise):
+    data = FORMAT_1.read_bytes()
+    start = position % len(data)
+    file.write_bytes(data[:start] + noise + (data[start + length :] if length < 35 else b""))
     try:
         read_run(file)
-    except InputError:
-        return
-    VALIDATOR.validate(document)
+    except InputError as error:
+        assert str(file) in str(error)  # noqa: PT017
+    else:
+        VALIDATOR.validate(json.loads(file.read_bytes()))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ import pytest
 from ...analysis.comparison.values import Settings
 from ...backends import AUTO, choose_backend
 from ...errors import UsageError
-from ...measuring.against.turns import Ref
+from ...measuring.against.ref import Ref, parse_ref
 from ...measuring.ipc.job import DEFAULT_MAX_TIME_NS
 from ...measuring.launch.bench import DEFAULT_TIMEOUT_S
 from ...measuring.launch.counter_passes import Groups, parse_counters
@@ -33,13 +32,14 @@ _Value = TypeVar("_Value")
 
 _NEEDS = {
     "update-mode": "update",
+    "update-only": "update",
     "prune": "update",
     "trace-api": "trace",
     "against-build": "against",
     "against-env": "against",
     "against-python": "against",
 }
-_CLASHES = (("against", "update"), ("prune", "shard"), ("launcher", "devices"))
+_CLASHES = (("against", "update"), ("prune", "shard"), ("launcher", "devices"), ("save", "save-partial"))
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,16 @@ class Choices:
     settings: Settings
     warn_only: bool
     baselines: Baselines
-    #: Whether to judge against the baseline. An update or a ref takes its place, as the flag may be in addopts.
+    #: Whether to judge against the baseline. An update or a ref overrides --rocprof-baseline, which may be in addopts.
     gate: bool
     update_mode: str | None
+    #: The exact ids to which an update is limited; empty for all.
+    update_only: tuple[str, ...]
     prune: bool
     against: Ref | None
     save: Path | None
+    #: Save only the processes that the gate needed.
+    save_partial: bool
     reports: tuple[Path, ...]
     timelines: Path | None
     api_calls: bool
@@ -83,6 +87,7 @@ def read_choices(config: pytest.Config) -> Choices:
             strict=bool(read("strict")),
             min_processes=2,
             one_shard=shard is not None,
+            allow_other_device=bool(read("allow-other-device")),
             gate=read.parsed("gate", parse_gate, ()),
             processes=read.parsed("processes", parse_count, None) if fixed else None,
             max_processes=read.parsed("max-processes", parse_max_processes, Settings.max_processes),
@@ -91,9 +96,11 @@ def read_choices(config: pytest.Config) -> Choices:
         baselines=Baselines(read.path("baseline") or config.rootpath / DEFAULT_FOLDER),
         gate="baseline" in names and names.isdisjoint({"update", "against"}),
         update_mode=read.parsed("update-mode", _mode, MODES[0]) if "update" in names else None,
+        update_only=tuple(read("update-only") or ()),
         prune="prune" in names,
         against=_ref(read) if "against" in names else None,
-        save=read.path("save"),
+        save=read.path("save") or read.path("save-partial"),
+        save_partial="save-partial" in names,
         reports=tuple(config.invocation_params.dir / path for path in read("report") or ()),
         timelines=read.path("trace"),
         api_calls="trace-api" in names,
@@ -109,7 +116,7 @@ def read_choices(config: pytest.Config) -> Choices:
         shard=shard,
         launcher=read.parsed("launcher", _words, ()),
     )
-    if choices.prune and selects_by_name(config):
+    if choices.prune and not choices.update_only and selects_by_name(config):
         raise UsageError("--rocprof-prune needs the whole suite, to know which tests are gone. Select no tests.")
     if config.getoption("rocprof_baseline") == "":
         _refuse_baselines_as_tests(config)
@@ -181,7 +188,9 @@ def _check(choices: Choices) -> None:
     if choices.backend != AUTO:
         choose_backend(choices.backend, {}, check=False)
     elif choices.launcher:
-        raise UsageError("with --rocprof-launcher the GPU is on another machine: name the backend, as auto cannot.")
+        raise UsageError(
+            "with --rocprof-launcher the GPU is on another machine: name the backend with --rocprof-backend."
+        )
     for path in choices.reports:
         check_report_path(path)
     if choices.save:
@@ -195,18 +204,8 @@ def _check(choices: Choices) -> None:
 
 
 def _ref(read: _Reader) -> Ref:
-    if not read("against"):
-        raise UsageError("--rocprof-against needs a git ref, as in --rocprof-against=origin/main.")
-    environment = {}
-    for text in read("against-env"):
-        name, equals, value = text.partition("=")
-        if not name or not equals:
-            raise UsageError(f"--rocprof-against-env must be NAME=VALUE, not {text!r}.")
-        environment[name] = value
     python = read.program("against-python")
-    if python and not shutil.which(python):
-        raise UsageError(f"--rocprof-against-python: {python} is not a program. Name the environment's bin/python.")
-    return Ref(read("against"), read("against-build"), environment, python)
+    return parse_ref(read("against"), read("against-build"), read("against-env"), python, "--rocprof-against")
 
 
 def _mode(text: str, what: str) -> str:

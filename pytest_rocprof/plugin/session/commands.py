@@ -1,59 +1,111 @@
-"""The commands that a result offers, ready to paste."""
+"""The pytest commands that a report offers, ready to paste."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import pytest
 
 from ...analysis.comparison.values import Comparison, Result, Verdict
+from ...measuring.git import ref_for
+from ...model.run import typeable_id
 from ..ids import OMITTED
 
 #: The options that change what is measured, or how it is judged.
-_CARRIED = (
-    *("backend", "executable", "threshold", "floor", "processes", "max-time", "timeout", "counters", "cold-cache"),
-    *("gate", "max-processes"),
-    *("launcher", "against", "against-build", "against-env", "against-python"),
-)
-_LONGEST_ID = 200
+_CARRIED = ("backend", "executable", "threshold", "floor", "gate", "max-time", "timeout", "counters", "cold-cache")
+_COUNTS = ("processes", "max-processes")
+_AGAINST = ("against", "against-build", "against-env", "against-python")
+_MOST_ARGUMENTS = 5
 
 
-def with_commands(comparison: Comparison, owners: Mapping[str, str], config: pytest.Config, gate: bool) -> Comparison:
-    carried = [word for name in _CARRIED for word in _option(config, name)]
-    baseline = _option(config, "baseline")
-    against = config.getoption("rocprof_against")
-    strict = _option(config, "strict")
+def with_commands(
+    comparison: Comparison, owners: Mapping[str, str], config: pytest.Config, *, gates: bool, accepts: bool
+) -> Comparison:
+    """`owners` gives each entry's test. `gates` means there was a baseline, and `accepts` that it can be updated."""
+    common = [*_selection_options(config), *_options(config, *_CARRIED, "launcher")]
+    counts, baseline = _options(config, *_COUNTS), _options(config, "baseline")
+    update = ["--rocprof-update", *(word for word in baseline if "=" in word), *common]
+    judging = _options(config, *_AGAINST) or (baseline if gates else ["--rocprof"])
+    judging += _options(config, "strict", "allow-other-device")
+    entries_of_test = Counter(owners.values())
 
     def commands(result: Result) -> dict[str, str]:
+        only = f"--rocprof-update-only={typeable_id(result.id)}"
         if result.verdict is Verdict.MISSING:
-            return {"accept": shlex.join(["pytest", *config.args, "--rocprof-update", "--rocprof-prune", *rest])}
-        test = ["pytest", _argument(owners.get(result.id, result.id), config)]
-        again = baseline if gate else [] if against else ["--rocprof"]
-        offered = {"reproduce": shlex.join([*test, *again, *strict, *carried])}
-        if gate and result.verdict is not Verdict.ERROR:
-            offered["accept"] = shlex.join([*test, "--rocprof-update", *rest])
+            # One process is enough to learn which device's baseline is meant.
+            prune = _command(*config.args, *update, "--rocprof-prune", only, "--rocprof-processes=1")
+            return {"accept": prune} if accepts else {}
+        owner = owners.get(result.id, result.id)
+        selector = _selector(owner)
+        test = _arguments([selector], config)
+        # A new test on its own has nothing to be compared with.
+        again = ["--rocprof"] if result.verdict is Verdict.NEW else judging
+        offered = {"reproduce": _command(*test, *again, *common, *counts)}
+        if accepts and result.verdict is not Verdict.ERROR:
+            alone = selector == owner and entries_of_test[owner] <= 1 and "[" not in owner.partition("::")[0]
+            offered["accept"] = _command(*test, *update, *counts, *([] if alone else [only]))
         return offered
 
-    rest = [word for word in baseline if "=" in word] + carried
     tests = {
         key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=commands(result))
         for key, result in comparison.tests.items()
     }
-    return replace(comparison, tests=tests)
+    filters = [
+        word
+        for flag, text in (("-k", config.option.keyword), ("-m", config.option.markexpr))
+        if text
+        for word in (flag, text)
+    ]
+    for_all = {"accept": _command(*config.args, *filters, *update, *counts)} if accepts else {}
+    if comparison.unconfirmed and gates:
+        selectors = (_selector(owners.get(result.id, result.id)) for result in comparison.unconfirmed)
+        ref = ref_for(comparison.commits[0], config.rootpath)
+        for_all["against"] = _command(*_arguments(selectors, config), f"--rocprof-against={ref}", *common)
+    return replace(comparison, tests=tests, commands={**comparison.commands, **for_all})
 
 
-def _option(config: pytest.Config, name: str) -> list[str]:
-    value = config.getoption("rocprof_" + name.replace("-", "_"))
-    values = value if isinstance(value, list) else [] if value is None else [value]
-    return [f"--rocprof-{name}" + (f"={each}" if each and each is not True else "") for each in values]
+def _command(*arguments: str) -> str:
+    return shlex.join(["pytest", *arguments])
 
 
-def _argument(test_id: str, config: pytest.Config) -> str:
-    """The whole function where the id cannot be typed."""
-    if OMITTED in test_id or "{" in test_id or len(test_id) > _LONGEST_ID or not test_id.isprintable():
-        test_id = test_id.partition("[")[0]
-    file, separator, rest = test_id.partition("::")
-    return os.path.relpath(config.rootpath / file, config.invocation_params.dir) + separator + rest
+def _options(config: pytest.Config, *names: str) -> list[str]:
+    words = []
+    for name in names:
+        value = config.getoption("rocprof_" + name.replace("-", "_"))
+        values = value if isinstance(value, list) else [] if value is None else [value]
+        words += [f"--rocprof-{name}" + (f"={each}" if each and each is not True else "") for each in values]
+    return words
+
+
+def _selection_options(config: pytest.Config) -> list[str]:
+    """The options of pytest's own without which a test would have another id, or would not be selected."""
+    option = config.option
+    words = [f"--rootdir={option.rootdir}"] if option.rootdir else []
+    words += ["-c", option.inifilename] if option.inifilename else []
+    # The ini file may deselect GPU tests by default, as in `addopts = -m "not gpu"`.
+    overridden = any(word.startswith("-m") for word in config.getini("addopts"))
+    return [*words, "-m", option.markexpr] if overridden else words
+
+
+def _selector(test_id: str) -> str:
+    """The node id, or that of the whole function where pytest would not find the test by its id."""
+    if OMITTED in test_id or "{" in test_id or typeable_id(test_id) != test_id:
+        file, separator, name = test_id.partition("::")
+        return file + separator + name.partition("[")[0]
+    return test_id
+
+
+def _arguments(selectors: Iterable[str], config: pytest.Config) -> list[str]:
+    """Select these tests; or their files, if they are many; or what the session selected, if those are many too."""
+    parts = [selector.partition("::") for selector in dict.fromkeys(selectors)]
+    if len(parts) > _MOST_ARGUMENTS:
+        parts = list(dict.fromkeys((file, "", "") for file, _, _ in parts))
+    # pytest refuses a path that holds a bracket.
+    if len(parts) > _MOST_ARGUMENTS or any("[" in file for file, _, _ in parts):
+        return list(config.args)
+    start = config.invocation_params.dir
+    return [os.path.relpath(config.rootpath / file, start) + separator + name for file, separator, name in parts]

@@ -14,14 +14,14 @@ from ...analysis.comparison.runs import unchanged_tests
 from ...analysis.comparison.values import Comparison, Result, Verdict
 from ...errors import RocprofError
 from ...measuring.git import stamped
-from ...model.run import Run, with_gate
+from ...model.run import BASELINE_PROCESSES, Run, marked_partial, with_gate
 from ...model.units import plural
 from ...reports import junit
 from ...reports.annotations import annotations_here
 from ...reports.files import write_report
 from ...reports.terminal import comparison_summary, failure_message, run_table
 from ...reports.text import log_safe
-from ...store import write_run
+from ...store import save_run
 from ...store.updating import FIRST_BASELINE, record
 from ..ledger import Ledger
 from .commands import with_commands
@@ -73,7 +73,8 @@ def orders_of(measurement: Measurement) -> Orders:
 
     tests = () if measurement.error else (*tally.regions, *tally.failures)
     error = measurement.error and "not measured: " + measurement.error
-    return Orders(notices={t: notice(t) for t in tests}, error=error, warn_only=measurement.choices.warn_only)
+    notices = {test_id: notice(test_id) for test_id in tests}
+    return Orders(notices=notices, error=error, stop=measurement.no_backend, warn_only=measurement.choices.warn_only)
 
 
 def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) -> Conclusion:
@@ -104,8 +105,9 @@ def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) 
 
 
 def _presented(measurement: Measurement, comparison: Comparison) -> Comparison:
-    gate = measurement.gates and measurement.choices.against is None
-    return with_commands(comparison, measurement.tally.owners(), measurement.config, gate)
+    gates = measurement.gates and measurement.choices.against is None
+    accepts = gates and not measurement.other_device
+    return with_commands(comparison, measurement.tally.owners(), measurement.config, gates=gates, accepts=accepts)
 
 
 def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comparison) -> tuple[str, ...]:
@@ -124,10 +126,10 @@ def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comp
 
 def _summary(measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger) -> list[str]:
     choices, verbose = measurement.choices, getattr(measurement.config.option, "verbose", 0) > 0
-    if not ledger.seen and not run.tests:
+    if not ledger.seen and not run.tests and not comparison.tests and not comparison.ungated:
         return ["No marked test was selected, so nothing was measured."]
     if measurement.error:
-        return []
+        return ["No backend is usable, so no test was run."] if measurement.no_backend else []
     if measurement.gates:
         return [comparison_summary(comparison, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)]
     texts = [run_table(run, verbose=verbose)]
@@ -143,14 +145,16 @@ def _write(measurement: Measurement, run: Run, comparison: Comparison, conclusio
 
     def update() -> str:
         mode = choices.update_mode or "replace"
-        done = record(
-            choices.baselines, run, partial(unchanged_tests, settings=choices.settings), mode=mode, prune=choices.prune
-        )
+        unchanged = partial(unchanged_tests, settings=choices.settings)
+        done = record(choices.baselines, run, unchanged, mode=mode, prune=choices.prune, only=choices.update_only)
         return (f"{FIRST_BASELINE}\n" if measurement.first_baseline and done.file else "") + str(done)
 
     def save() -> str:
         assert choices.save
-        write_run(with_gate(run, choices.settings.gate), choices.save)
+        saved = with_gate(run, choices.settings.gate)
+        if choices.save_partial:
+            saved = marked_partial(saved, choices.settings.processes or BASELINE_PROCESSES)
+        save_run(saved, choices.save, is_baseline=choices.baselines.covers(choices.save))
         return f"Saved the run to {choices.save}."
 
     def report(path: Path) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .choices import Choices
     from .conclusion import Conclusion
 
-_MEASURING = {"", "baseline", "update", "against", "save", "report", "trace", "counters"}
+_MEASURING = {"", "baseline", "update", "against", "save", "save-partial", "report", "trace", "counters"}
 _SELECTING = {"only", "shard"}
 _LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan", "cacheshow")
 _ORDERS = "rocprof_orders"
@@ -33,24 +33,27 @@ def activate(config: pytest.Config) -> None:
     names, register = given(config), config.pluginmanager.register
     measures = bool(names & _MEASURING)
     shard = choices.shard if choices else config.workerinput["rocprof_shard"]  # type: ignore[attr-defined]
-    register(Selection("only" in names or (measures and value_of(config, "only")), shard))
+    selection = Selection("only" in names or (measures and value_of(config, "only")), shard)
+    register(selection)
     if choices is None:
         if orders := config.workerinput.get(_ORDERS):  # type: ignore[attr-defined]
             register(Enforcer(orders))
     else:
         listing = any(getattr(config.option, name, False) for name in _LISTING)
         idle = sorted(names - _SELECTING) if not measures else []
-        register(Controller(config, choices, measures and not listing, idle))
+        register(Controller(config, choices, selection, measures and not listing, idle))
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, choices: Choices, measures: bool, idle_options: list[str]) -> None:
+    def __init__(
+        self, config: pytest.Config, choices: Choices, selection: Selection, measures: bool, idle_options: list[str]
+    ) -> None:
         from ..ledger import Ledger
         from .measurement import Measurement
 
         self._config, self._choices, self._idle_options = config, choices, idle_options
         self._measurement = Measurement(config, choices) if measures else None
-        self._ledger = Ledger()
+        self._ledger = Ledger(selection.uncollected)
         self._orders: Orders | None = None
         self._conclusion: Conclusion | None = None
 

@@ -35,6 +35,8 @@ class Orders(TypedDict):
     notices: dict[str, Notice]
     #: Why nothing at all could be measured.
     error: str
+    #: No backend is usable, so a suite with a marked test is not run at all.
+    stop: bool
     warn_only: bool
 
 
@@ -52,12 +54,24 @@ class Enforcer:
         counts = Counter(notice["inputs"] for notice in notices.values())
         self._by_inputs = {n["inputs"]: test_id for test_id, n in notices.items() if counts[n["inputs"]] == 1}
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """To stop, keep one marked test, which fails in its set-up. That works under xdist, and shows in JUnit."""
+        yield
+        if self._orders["stop"] and (first := next((item for item in items if item.get_closest_marker(MARKER)), None)):
+            config.hook.pytest_deselected(items=[item for item in items if item is not first])
+            items[:] = [first]
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._orders["stop"] and item.get_closest_marker(MARKER):
+            self._fail(item, f"pytest-rocprof: no test was run. {self._orders['error']}")
         if notice := self._notice(item):
             item.user_properties += [pair for pair in notice["properties"] if pair not in item.user_properties]
             if notice["fatal"]:
-                self._fail(item, notice["failure"], pytest.skip.Exception if self._orders["warn_only"] else None)
+                self._fail(item, notice["failure"])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -102,8 +116,12 @@ class Enforcer:
         inputs = inputs_digest(item)
         return self._by_inputs[inputs] if inputs and inputs in self._by_inputs else stable_id(item)
 
-    def _fail(self, item: pytest.Item, message: str, kind: type[BaseException] | None = None) -> None:
-        item.stash[_OUR_FAILURE] = kind(message) if kind else pytest.fail.Exception(message, pytrace=False)
+    def _fail(self, item: pytest.Item, message: str) -> None:
+        """Under --rocprof-warn-only no test fails, so one that cannot run is skipped."""
+        skip = self._orders["warn_only"]
+        item.stash[_OUR_FAILURE] = (
+            pytest.skip.Exception(message) if skip else pytest.fail.Exception(message, pytrace=False)
+        )
         raise item.stash[_OUR_FAILURE]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import time
 from contextlib import ExitStack, suppress
@@ -14,7 +15,7 @@ import pytest
 from ...analysis.comparison.runs import check_budgets, compare_runs
 from ...analysis.comparison.values import Comparison
 from ...analysis.verdict.looks import CONFIRMING_PROCESSES
-from ...backends import choose_backend
+from ...backends import decide
 from ...devices import restrict
 from ...errors import RocprofError
 from ...measuring.against.turns import Against
@@ -26,10 +27,12 @@ from ...measuring.launch.process import interruptible
 from ...measuring.launch.progress import Progress
 from ...measuring.launch.suite import Suite
 from ...measuring.sequential import Sampler, measure, with_results
+from ...model.identity import same_kind
 from ...model.run import Run, enclosing
 from ...store.updating import records_first_baseline
 from ..child.runner import BOOTSTRAP
 from ..invocation import covers, invocation_of, is_unfiltered, selects_by_name
+from ..options import MARKER
 from .choices import Choices
 
 
@@ -42,18 +45,28 @@ class Measurement:
     tally: Tally = field(default_factory=Tally)
     #: Why nothing could be measured or compared.
     error: str = ""
+    #: Whether `take` has run. A suite with only `gpu_code` tests is never measured.
+    taken: bool = False
+    #: The error is that no backend is usable.
+    no_backend: bool = False
     #: There was no baseline at all, so this session records one.
     first_baseline: bool = False
+    #: The baseline is another kind of device's, so an update would not change it.
+    other_device: bool = False
     _against: Against | None = None
     #: The test files of each baseline that may be this device's.
     _known: list[set[Path]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.run = Run({}, self.choices.backend, complete=False)
+        self.comparison = check_budgets(self.run, self.choices.settings)
 
     @property
     def gates(self) -> bool:
         return self.choices.against is not None or (self.choices.gate and not self.first_baseline)
 
     def take(self) -> None:
-        progress = Progress(sys.stdout)
+        self.taken, progress = True, Progress(sys.stdout)
         try:
             with interruptible(), ExitStack() as stack:
                 stack.callback(progress.close)
@@ -86,7 +99,7 @@ class Measurement:
             sampler,
             lambda run: self._judge(self._described(run)),
             choices.processes,
-            in_full=bool(choices.save) or not self.gates,
+            in_full=bool(choices.save and not choices.save_partial) or not self.gates,
             # A stored baseline tells how much processes differ. Against a ref, the first few must.
             first_look=CONFIRMING_PROCESSES if choices.against else 1,
         )
@@ -96,21 +109,26 @@ class Measurement:
         if not self.gates or self.error:
             return check_budgets(run, settings)
         if self._against:
-            return compare_runs(self._against.baseline(), run, settings)
+            comparison = compare_runs(self._against.baseline(), run, settings)
+            return replace(comparison, sources=(self.config.getoption("rocprof_against"), ""))
         if not any(entry.processes for entry in run.tests.values()):
             # No kernel has shown which device this is, so any baseline may say what should have run.
             tests = {key: each for baseline in self._baselines(run) for key, each in baseline.tests.items()}
             return compare_runs(Run(tests, run.backend, run.device), run, settings)
-        baseline = self.choices.baselines.load(run)
+        baselines, other = self.choices.baselines, settings.allow_other_device
+        file, baseline = baselines.find(run, allow_other_device=other), baselines.load(run, allow_other_device=other)
+        self.other_device = not same_kind(baseline, run)
         if self.choices.shard and self.tally.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
             # A shard may hold only new tests, but a suite that shares none with the baseline has the wrong one.
             run, settings = replace(run, shards=frozenset(), shard_count=0), replace(settings, one_shard=False)
-        return compare_runs(baseline, run, settings)
+        source = os.path.relpath(file, self.config.invocation_params.dir)
+        return replace(compare_runs(baseline, run, settings), sources=(source, ""))
 
     def _baselines(self, run: Run) -> list[Run]:
         uses_them = self.choices.gate or self.choices.update_mode
+        other = self.choices.gate and self.choices.settings.allow_other_device
         with suppress(RocprofError):  # Gating and recording meet the same fault, and report it.
-            return self.choices.baselines.candidates(run) if uses_them else []
+            return self.choices.baselines.candidates(run, allow_other_device=other) if uses_them else []
         return []
 
     def _described(self, run: Run) -> Run:
@@ -120,24 +138,25 @@ class Measurement:
         ]
         # `pytest tests/` filters nothing out, if that is where all the baseline's tests are.
         whole = is_unfiltered(config) or any(covers(config, files) for files in self._known)
-        by_name = selects_by_name(config)
         return replace(
             run,
-            complete=whole and not by_name and not self.tally.deselected,
-            # Nobody knows whether a filter would have selected anything in a module that was skipped.
-            ungated={key: why for key, why in run.ungated.items() if "::" in key or not by_name},
+            complete=whole and not selects_by_name(config) and not self.tally.deselected,
+            # A module that was skipped whole counts as lost, unless the filter could not have selected its tests.
+            ungated={} if config.option.markexpr == f"not {MARKER}" else run.ungated,
             shards=frozenset([shard] if count else []),
             shard_count=count,
         )
 
     def _sampler(self, progress: Progress, stack: ExitStack) -> Sampler:
         choices, baselines = self.choices, self.choices.baselines
+        suite = self._suite(progress)
+        self.tally = suite.tally
         if choices.gate or choices.update_mode:
             baselines.check()
         if choices.gate:
-            self.first_baseline = records_first_baseline(baselines, "pytest --rocprof-update")
-        suite = self._suite(progress)
-        self.tally = suite.tally
+            self.first_baseline = records_first_baseline(
+                baselines, "pytest --rocprof-update", strict=choices.settings.strict
+            )
         if choices.against is None:
             return suite
         cwd = suite.bench.cwd
@@ -150,8 +169,15 @@ class Measurement:
     def _suite(self, progress: Progress) -> Suite:
         config, choices, invocation = self.config, self.choices, invocation_of(self.config)
         environment = with_executable(invocation.environment, choices.executable)
+        try:
+            choice = decide(choices.backend, environment, check=not choices.launcher)
+        except RocprofError:
+            self.no_backend = True
+            raise
+        if choice.note:
+            progress.say(choice.note)
         bench = Bench(
-            backend=choose_backend(choices.backend, environment, check=not choices.launcher),
+            backend=choice.backend,
             environment=environment,
             cwd=config.invocation_params.dir,
             progress=progress,

@@ -1,22 +1,57 @@
-"""--rocprof-only and --rocprof-shard, in the session's ordinary run."""
+"""Which tests the ordinary run keeps: --rocprof-only, --rocprof-shard, and what a conftest removed unannounced."""
 
 from __future__ import annotations
+
+import os
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
 
 import pytest
 
 from ..ids import shard_of, stable_id
 from ..options import MARKER
 
+_UNCOLLECTED = "rocprof_uncollected"
+
 
 class Selection:
     def __init__(self, only_marked: bool, shard: tuple[int, int] | None) -> None:
         self._only_marked, self._shard = only_marked, shard
+        self._collected: set[pytest.Item] = set()
+        #: The ids of the marked tests, files and folders that exist but were left out without being deselected.
+        self.uncollected: set[str] = set()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> Generator[None, Any, Any]:
+        ignored = yield
+        may_hold_tests = collection_path.suffix == ".py" or collection_path.is_dir()
+        if ignored and may_hold_tests and not collection_path.name.startswith((".", "__")):
+            self.uncollected.add(os.path.relpath(collection_path, config.rootpath))
+        return ignored
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.add(item)
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self._collected.difference_update(items)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if left_out := [item for item in items if not self._keeps(item)]:
             config.hook.pytest_deselected(items=left_out)
             items[:] = filter(self._keeps, items)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        removed = self._collected.difference(session.items)
+        self.uncollected |= {stable_id(item) for item in removed if item.get_closest_marker(MARKER)}
+        self._collected.clear()
+        # Under xdist only the workers collect.
+        getattr(session.config, "workeroutput", {})[_UNCOLLECTED] = sorted(self.uncollected)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.uncollected.update(getattr(node, "workeroutput", {}).get(_UNCOLLECTED, ()))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._shard and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:

@@ -4,11 +4,12 @@ from xml.etree import ElementTree
 import pytest
 
 from tests import standin
+from tests.project import TWO_TESTS
+
+from .test_commands import printed
 
 
-def test_a_slower_kernel_is_an_ordinary_failure_and_its_commands_work(project):
-    project.tests()
-    project.record()
+def test_a_slower_kernel_is_an_ordinary_failure_and_its_commands_work(project, recorded):
     assert set(project.gate().expect(0, "2 unchanged").verdicts.values()) == {"unchanged"}
     assert project.ran == ["plain"]
 
@@ -24,7 +25,7 @@ def test_a_slower_kernel_is_an_ordinary_failure_and_its_commands_work(project):
     )
     project.pytest(*reproduce[1:], US_gemm=1100).expect(1, "1 failed")
     project.pytest(*accept[1:], US_gemm=1100).expect(0, "1 rewritten")
-    project.gate(US_gemm=1100).expect(0, "2 unchanged")
+    assert project.baseline["test_gemm"].processes[0].total.ns[0] == 1_300_000
     project.gate().expect(0, "1 improved", "--rocprof-update")
     assert not project.leftovers
 
@@ -62,9 +63,7 @@ def test_the_first_gate_records_a_baseline_but_not_in_ci(project):
     assert project.baseline_file.name.endswith("gfx942-304cu-rocprofv3.json")
 
 
-def test_warn_only_reports_in_full_and_waives_verdicts_but_not_faults(project):
-    project.tests()
-    project.record()
+def test_warn_only_reports_in_full_and_waives_verdicts_but_not_faults(project, recorded):
     done = project.gate("--rocprof-warn-only", US_norm=150).expect(0, "3 passed", "norm is 50.0% slower", "P95")
     assert done.verdicts["test_norm"] == "regressed"
     project.standin.configure(fault="no_output")
@@ -85,31 +84,59 @@ def test_new_and_missing_tests_fail_only_in_strict_mode(project):
     project.record("--rocprof-prune", "tests").expect(0, "Pruned: tests/test_k.py::test_norm")
 
 
-def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(project, tmp_path, monkeypatch):
-    project.tests()
-    project.record()
+def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(
+    project, recorded, tmp_path, monkeypatch
+):
     standin.install(tmp_path, monkeypatch, architecture="gfx90a")
     project.gate().expect(4, "has no baseline for", "gfx90a", "gfx942", "--rocprof-update")
-    project.record(US_gemm=3000)
+    done = project.gate("--rocprof-allow-other-device", US_norm=200).expect(1, "device check was overridden")
+    assert "To accept" not in done.out
+    project.record("--rocprof-allow-other-device", US_gemm=3000)
     assert len(list((project.folder / "gpu-baselines").iterdir())) == 2
     project.gate(US_gemm=3000).expect(0, "2 unchanged")
     project.gate("--rocprof-backend=host").expect(4, "with the host backend")
 
 
-def test_nothing_measured_or_compared_is_never_green(project):
-    source = project.tests()
-    project.record()
-    done = project.gate("--junitxml=junit.xml", PYTEST_ROCPROF_ROCPROFV3="/absent/rocprofv3").expect(4, "2 failed")
-    assert "found no backend" in done.err
-    assert done.report["outcome"] == "error"
-    assert (project.folder / "junit.xml").read_text().count("<failure") == 2
-
+def test_nothing_measured_or_compared_is_never_green(project, recorded):
+    source = project.folder / "test_k.py"
     source.rename(source.with_name("test_moved.py"))
     project.gate().expect(4, "Nothing was compared")
     project.tests("def test_plain(): pass", name="test_moved.py")
     project.gate().expect(4, "no test marked")
     project.tests("pytest.skip('no GPU', allow_module_level=True)")
     project.gate().expect(4, "Nothing was compared")
+
+
+@pytest.mark.parametrize("options", [(), ("-n1",), ("--rocprof-warn-only",)], ids=str)
+def test_with_no_usable_backend_no_test_runs_and_the_reports_say_why(project, recorded, options):
+    project.plugins = ["xdist.plugin"]
+    project.tests("def test_first(): ran('first')" + TWO_TESTS)
+    done = project.gate("--junitxml=junit.xml", *options, PYTEST_ROCPROF_ROCPROFV3="/absent/rocprofv3")
+    done.expect(4, "no test was run")
+    assert not project.ran
+    assert "found no backend" in done.err
+    assert done.report["outcome"] == "error"
+    assert "found no backend" in (project.folder / "junit.xml").read_text()
+
+
+def test_tests_that_need_no_backend_run_without_one(project, recorded):
+    project.gate("-k", "plain", PYTEST_ROCPROF_ROCPROFV3="/absent/rocprofv3").expect(0, "1 passed")
+
+
+def test_a_module_that_is_skipped_whole_is_not_hidden_by_an_unrelated_filter(project, recorded):
+    project.tests("pytest.importorskip('absent')" + TWO_TESTS)
+    project.tests("def test_other(): pass", name="test_other.py")
+    project.gate("-m", "not slow").expect(4, "Nothing was compared", "absent")
+    project.gate("-m", "not gpu_profile").expect(0, "No marked test was selected")
+
+
+def test_a_baselined_test_that_is_skipped_fails_in_strict_mode_until_its_entry_is_removed(project, recorded):
+    project.tests(TWO_TESTS.replace('kernel("norm")', 'pytest.skip("not today")'))
+    done = project.gate("--rocprof-strict", "-m", "not slow").expect(1)
+    assert done.verdicts == {"test_norm": "missing", "test_gemm": "unchanged"}
+    before = project.baseline
+    project.pytest(*printed(done, "test_norm", "accept"), US_gemm=2000).expect(0, "1 pruned")
+    assert project.baseline == {"test_gemm": before["test_gemm"]}
 
 
 @pytest.mark.parametrize(
@@ -124,10 +151,8 @@ def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project,
     project.gate("tests/test_other.py").expect(0, "No marked test was selected")
 
 
-def test_a_filter_that_selects_no_marked_test_is_only_a_note(project):
-    project.tests()
+def test_a_filter_that_selects_no_marked_test_is_only_a_note(project, recorded):
     project.write("test_optional.py", "import pytest; pytest.importorskip('absent')")
-    project.record()
     project.gate("-k", "plain").expect(0, "No marked test was selected")
     assert "Not gated" not in project.gate().expect(0).out
 
@@ -136,18 +161,17 @@ def test_a_filter_that_selects_no_marked_test_is_only_a_note(project):
     ("damage", "message"),
     [
         (lambda text: text.replace(' "tests"', '<<<<<<< HEAD\n "tests"'), "merge conflict at line"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "format version 99"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "format version 99"),
     ],
 )
-def test_a_baseline_that_cannot_be_read_is_left_alone(project, damage, message):
-    project.tests()
-    project.record("--rocprof-processes=1")
+def test_a_baseline_that_cannot_be_read_is_left_alone(project, recorded, damage, message):
+    launches = len(project.standin.launches())
     text = damage(project.baseline_file.read_text())
     project.baseline_file.write_text(text)
     project.gate().expect(4, message)
     project.pytest("--rocprof-update").expect(4, message)
     assert project.baseline_file.read_text() == text
-    assert len(project.standin.launches()) == 1
+    assert len(project.standin.launches()) == launches
 
 
 def test_budgets_need_no_baseline_and_do_not_fail_an_update(project):
