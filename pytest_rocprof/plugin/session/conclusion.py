@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -18,21 +19,28 @@ from ...model.run import BASELINE_PROCESSES, Run, marked_partial, with_gate
 from ...model.units import plural
 from ...reports import junit
 from ...reports.annotations import annotations_here
+from ...reports.content import overview
 from ...reports.files import write_report
 from ...reports.terminal import comparison_summary, failure_message, run_table
 from ...reports.text import log_safe
 from ...store import save_run
 from ...store.updating import FIRST_BASELINE, record
 from ..ledger import Ledger
+from . import junit_file
 from .commands import with_commands
 from .enforcer import Notice, Orders
 from .measurement import Measurement
 
 _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+_MOST_MESSAGES = 10
 _NONE_MARKED = (
     "no test marked gpu_profile was collected, so nothing was measured. "
     "Mark one, or find out why they were skipped, ignored or deselected."
 )
+
+
+class LooksSlowerWarning(pytest.PytestWarning):
+    """Some tests look slower, but the measurements could not confirm it."""
 
 
 @dataclass
@@ -42,10 +50,11 @@ class Conclusion:
     #: For stderr. Any of them makes the exit status 4.
     errors: list[str] = field(default_factory=list)
 
-    def attempt(self, action: Callable[[], str]) -> None:
-        """One file that cannot be written costs none of the others."""
+    def attempt(self, action: Callable[[], str | None]) -> None:
+        """Write one file. If that fails, the others are still written."""
         try:
-            self.texts.append(log_safe(action()))
+            if text := action():
+                self.texts.append(log_safe(text))
         except (RocprofError, OSError) as error:
             self.errors.append(str(error))
 
@@ -64,7 +73,7 @@ def orders_of(measurement: Measurement) -> Orders:
         mine = results[test_id]
         backend = measurement.run.backend
         return Notice(
-            failure="\n\n".join(failure_message(result, comparison) for result in mine.values() if fails(result)),
+            failure=_failure(list(filter(fails, mine.values())), comparison),
             fatal=test_id in tally.failures and tally.failures[test_id].fatal,
             regions=list(mine) if test_id in tally.regions else None,
             inputs=tally.specs[test_id].inputs,
@@ -96,12 +105,34 @@ def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) 
     if not choices.update_mode:
         lines = annotations_here(comparison, root=session.config.rootpath, warn_only=choices.warn_only)
         conclusion.texts += ["\n".join(lines)] if lines else []
+        if comparison.unconfirmed:
+            _warn_of_unconfirmed(comparison, session.config)
+        if measurement.gates or comparison.unconfirmed:
+            conclusion.attempt(partial(junit_file.amend, session.config, comparison, warn_only=choices.warn_only))
     if conclusion.errors:
         conclusion.status = pytest.ExitCode.USAGE_ERROR
     elif comparison.outcome == "failed" and not choices.warn_only and not choices.update_mode:
-        # A missing test has nobody to fail it, and another plugin may have turned a failure into a pass.
+        # A missing test has no pytest item to fail, and another plugin may have turned a failure into a pass.
         conclusion.status = pytest.ExitCode.TESTS_FAILED
     return conclusion
+
+
+def _failure(results: list[Result], comparison: Comparison) -> str:
+    """One message for all the failing cases and regions of a test."""
+    messages = [failure_message(result, comparison) for result in results[:_MOST_MESSAGES]]
+    if len(results) > _MOST_MESSAGES:
+        messages.append(f"And {len(results) - _MOST_MESSAGES:,} more; --rocprof-report=report.html lists them all.")
+    return "\n\n".join(messages)
+
+
+def _warn_of_unconfirmed(comparison: Comparison, config: pytest.Config) -> None:
+    """This turns pytest's last line yellow. It bypasses the warning filters, so `-W error` cannot make it fail."""
+    file, line = comparison.unconfirmed[0].location or ("", 0)
+    warning = warnings.WarningMessage(
+        LooksSlowerWarning(overview.unconfirmed(comparison)), LooksSlowerWarning, file, line
+    )
+    details = {"warning_message": warning, "when": "runtest", "nodeid": "", "location": None}
+    config.hook.pytest_warning_recorded.call_historic(kwargs=details)
 
 
 def _presented(measurement: Measurement, comparison: Comparison) -> Comparison:
@@ -118,7 +149,7 @@ def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comp
     if measurement.error:
         return (measurement.error,)
     if not run.tests and "failed" in run.ungated.values():
-        return ()  # The session fails for that, which says more than that nothing was compared.
+        return ()  # Those failures already explain why nothing was compared.
     if not run.tests and not measurement.gates and not run.shard_count:
         return ("every marked test was skipped or is expected to fail, so nothing was measured.",)
     return comparison.errors
