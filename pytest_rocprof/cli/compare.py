@@ -108,7 +108,7 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
 
 def _against(comparison: Comparison) -> str:
     """The command that measures both commits side by side. A trace does not say which program made it."""
-    from ..measuring.git import ref_for
+    from ..measuring.refs import ref_for
 
     ref = shlex.quote(ref_for(comparison.commits[0], Path.cwd()))
     if comparison.backend == IMPORTED:

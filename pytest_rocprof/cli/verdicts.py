@@ -32,10 +32,15 @@ def add_criteria(parser: argparse.ArgumentParser) -> None:
 
 def add_verdict_options(parser: argparse.ArgumentParser) -> None:
     add_criteria(parser)
-    parser.add_argument("--strict", action="store_true", help="also fail inconclusive, new, missing and skipped tests")
     parser.add_argument(
         "--allow-other-device", action="store_true", help="compare with a baseline from another kind of device"
     )
+    add_outcome_options(parser, strict="also fail inconclusive, new, missing and skipped tests")
+
+
+def add_outcome_options(parser: argparse.ArgumentParser, strict: str) -> None:
+    """The options that `present` reads. `strict` is the help for that option."""
+    parser.add_argument("--strict", action="store_true", help=strict)
     parser.add_argument("--warn-only", action="store_true", help="report verdicts, but exit 0 for a regression")
     parser.add_argument(
         "--report",
@@ -61,12 +66,16 @@ def settings_of(args: argparse.Namespace) -> Settings:
     )
 
 
-def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: str = "") -> int:
-    """Print and write the comparison, and return the exit status. `table` replaces the summary of verdicts."""
+def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: str = "", printed: bool = False) -> int:
+    """Print and write the comparison, and return the exit status.
+
+    `table` replaces the summary of verdicts. `printed` says that the caller has printed the JSON itself.
+    """
     for path in args.report:
         write_report(path, None if table else comparison, run, warn_only=args.warn_only)
     if args.format == "json":
-        print(json.dumps(comparison.to_dict(), indent=1))
+        if not printed:
+            print(json.dumps(comparison.to_dict(), indent=1))
     elif args.format == "csv":
         tables.write_csv(_rows(comparison), [*_CSV_KEYS, *_PERCENTILES], sys.stdout)
     else:

@@ -81,7 +81,7 @@ def check_run_path(path: Path) -> None:
         raise UsageError(f"a run is saved as a .json file, which {path} is not. Name one, such as run.json.")
     if path.is_file() and path.stat().st_size:
         try:
-            _parse(path, _read_text(path))
+            _parse(path, read_text(path))
         except (InputError, Damage, RecursionError):
             raise UsageError(
                 f"{path} exists, and is not a run that this version can read. Delete it, or name another file."
@@ -143,7 +143,7 @@ def _read_bytes(path: Path, most: int) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     too_large = path.is_file() and path.stat().st_size > MOST_BYTES
     data = b"" if too_large else _read_bytes(path, MOST_BYTES + 1)
     if too_large or len(data) > MOST_BYTES:
@@ -156,7 +156,7 @@ def _read_text(path: Path) -> str:
 
 def _document(path: Path) -> schema.Document:
     """Decode with msgspec. A file that it refuses, or that may repeat a key, is read again to find the cause."""
-    text = _read_text(path)
+    text = read_text(path)
     with suppress(msgspec.MsgspecError):
         document = msgspec.json.decode(text, type=schema.Document)
         # msgspec lets the last of two equal keys win. Each key has a colon, so a lost key shows as a lost colon.

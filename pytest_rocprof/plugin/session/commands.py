@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from ...analysis.comparison.values import Comparison, Result, Verdict
-from ...measuring.git import ref_for
+from ...measuring.refs import ref_for
 from ...model.run import typeable_id
 from ..ids import OMITTED
 
