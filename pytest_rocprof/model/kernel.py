@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
+
+from .names import canonical
+from .short_names import without_signature
 
 Shape = tuple[int, ...]
 
@@ -55,8 +59,25 @@ class CompiledKernel(NamedTuple):
     compiler: str = ""
 
     @property
-    def spills(self) -> bool:
-        return bool(self.vgpr_spills or self.sgpr_spills)
+    def key(self) -> tuple[str, str]:
+        """What finds the kernel again in another build. An autotuner's variants of a kernel share it."""
+        return _stable(self.name), self.architecture
+
+
+def full_name(symbol: str) -> str:
+    """Demangled."""
+    return canonical(_stable(symbol))
+
+
+@lru_cache(maxsize=65536)
+def plain_name(symbol: str) -> str:
+    """Demangled, with its template arguments but without its parameters."""
+    return without_signature(full_name(symbol))
+
+
+def _stable(symbol: str) -> str:
+    """With -fgpu-rdc, a static kernel's symbol ends in a hash of its file's path and the compiler's options."""
+    return symbol.partition(".intern.")[0].partition(".static.")[0]
 
 
 def distinct(kernels: Iterable[CompiledKernel]) -> list[CompiledKernel]:

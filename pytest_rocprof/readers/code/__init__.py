@@ -49,7 +49,7 @@ _BY_SECTION = {b".nv_fatbin": _NVIDIA, b"__nv_relfatbin": _NVIDIA, b".rocm_kpack
 
 
 class _TritonMetadata(msgspec.Struct):
-    shared: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+    shared: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
     triton_version: str = ""
 
 

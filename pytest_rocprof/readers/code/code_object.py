@@ -32,7 +32,8 @@ _PROCESSORS = {
 _VERSION_3 = 1
 _DESCRIPTOR_BYTES = 64
 
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Extent = Annotated[int, msgspec.Meta(ge=0, le=1024)]
 
 
 class _Kernel(msgspec.Struct, rename=lambda field: f".{field}"):
@@ -46,7 +47,7 @@ class _Kernel(msgspec.Struct, rename=lambda field: f".{field}"):
     private_segment_fixed_size: _Count | None = None
     group_segment_fixed_size: _Count | None = None
     max_flat_workgroup_size: _Count | None = None
-    reqd_workgroup_size: tuple[_Count, _Count, _Count] = (0, 0, 0)
+    reqd_workgroup_size: tuple[_Extent, _Extent, _Extent] = (0, 0, 0)
     wavefront_size: _Count | None = None
     workgroup_processor_mode: bool | int = True
     uses_dynamic_stack: bool | int = False
