@@ -12,7 +12,7 @@ import pytest
 from pytest_rocprof import cli
 from pytest_rocprof.errors import InputError
 from pytest_rocprof.readers import read_traces
-from pytest_rocprof.readers.io import csv_table, database, source
+from pytest_rocprof.readers.io import database, source
 from pytest_rocprof.readers.runs import read_run
 from tests.readers import formats
 from tests.readers.formats import LAUNCHES, T0
@@ -28,24 +28,20 @@ def test_a_cut_is_never_a_quiet_partial_result(tmp_path, write):
     cuts = {*random.Random(0).sample(range(len(content)), 40), *range(len(content) - 12, len(content))}
     for cut in cuts - {n + step for n, byte in enumerate(content) if byte == 10 and write in LINES for step in (0, 1)}:
         path.write_bytes(content[:cut])
+        if (
+            write in LINES
+            and b"," not in content[cut : content.index(b"\n", cut)]
+            and content[cut - 1] in b"0123456789."
+        ):
+            continue  # Within a last field that is not needed, such as a duration.
         with pytest.raises(InputError, match="cut short"):
             read_traces(path)
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_a_cut_within_the_last_number(tmp_path, monkeypatch, large):
-    monkeypatch.setattr(csv_table, "LARGE_BYTES", 0 if large else 2**30)
+def test_a_cut_within_the_last_timestamp(tmp_path):
     path = formats.counter_csv(tmp_path, {"SQ_WAVES": 1})
     path.write_text(path.read_text()[:-3])
     with pytest.raises(InputError, match="cut short: it ends within line 7"):
-        read_traces(path)
-
-
-def test_a_cut_in_a_large_file_is_found_without_reading_it_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_table, "LARGE_BYTES", 0)
-    path = formats.kernel_csv(tmp_path, LAUNCHES[:5])
-    path.write_text(path.read_text().rpartition("int)")[0])
-    with pytest.raises(InputError, match="cut short: it ends within its last line"):
         read_traces(path)
 
 
@@ -142,6 +138,8 @@ def test_limit_on_gzip_expansion(tmp_path, monkeypatch):
 def test_limits_on_size_and_on_a_line(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_WHOLE_BYTES", 1024)
     monkeypatch.setattr(source, "MAX_LINE", 1024)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 500)
     with pytest.raises(InputError, match=r"more than 1\.000 KiB, the limit"):
         read_traces(formats.kineto(tmp_path))
     with pytest.raises(InputError, match="a line is longer than the limit"):

@@ -1,4 +1,4 @@
-"""CSV files as editors, Windows and spreadsheets save them, through both the small and the large files' way."""
+"""CSV files as editors, Windows and spreadsheets save them."""
 
 import csv
 import io
@@ -8,17 +8,17 @@ import pytest
 
 from pytest_rocprof.errors import InputError
 from pytest_rocprof.readers import read_traces
-from pytest_rocprof.readers.io import csv_arrow, csv_table
+from pytest_rocprof.readers.io import source
+from pytest_rocprof.readers.io.csv_repair import Repair
 from tests.readers import formats
 from tests.readers.formats import DURATIONS, LAUNCHES, durations
 
 
-@pytest.fixture(autouse=True, params=["small", "large"])
-def size(request, monkeypatch):
-    if request.param == "large":
-        monkeypatch.setattr(csv_table, "LARGE_BYTES", 0)
-        monkeypatch.setattr(csv_arrow, "_BLOCK_BYTES", 1000)
-    return request.param
+@pytest.fixture(params=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    if request.param == "many blocks":
+        monkeypatch.setattr(source, "BLOCK_BYTES", 97)
+        monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 500)
 
 
 def counter_csv(folder):
@@ -53,6 +53,9 @@ SAME = {
     "trailing-delimiter": lambda text: text.replace("\n", ",\n"),
     "whole-floats": lambda text: re.sub(r"(\d{16})", r"\1.0", text),
     "exact-exponents": lambda text: re.sub(r"(\d)(\d{15})", r"\1.\2e+15", text),
+    "utf-16-be-without-bom": lambda text: text.encode("utf-16-be"),
+    "end-of-file-mark": lambda text: text + "\x1a",
+    "spaces": lambda text: text.replace('",', '", '),
     "no-last-break": str.rstrip,
 }
 
@@ -65,7 +68,7 @@ def rewrite(path, change):
 
 @pytest.mark.parametrize("write", [formats.kernel_csv, counter_csv, formats.legacy_csv])
 @pytest.mark.parametrize("variant", SAME)
-def test_same_result(tmp_path, write, variant):
+def test_same_result(tmp_path, blocks, write, variant):
     [trace] = read_traces(rewrite(write(tmp_path), SAME[variant]))
     assert durations(trace) == DURATIONS
     counters = {name: values.sum() for name, values in trace.dispatches.counters.items()}
@@ -80,14 +83,17 @@ REFUSED = {
         r"\d{16}", "", text, count=1
     ),
     "line 8 repeats the header": lambda text: text * 2,
-    "line 8 is a row of totals": lambda text: text + "Total" + ",1" * 10 + "," * 11 + "\n",
+    "line 8: Start_Timestamp is '', which": lambda text: text + "Total" + ",1" * 8 + "," * 13 + "\n",
+    "the sums of all the others": lambda text: (
+        f"{text}Sum,,6,6,6,21,6,,21,{sum(x.start for x in LAUNCHES)},{sum(x.end for x in LAUNCHES)}{',6' * 11}\n"
+    ),
     "line 2 does not have the header's 22 fields": lambda text: text.replace('1\n"KERNEL', '1,"KERNEL', 1),
     "two columns named End_Timestamp": lambda text: text.replace("LDS_Block_Size", "End_Timestamp"),
 }
 
 
 @pytest.mark.parametrize("message", REFUSED)
-def test_refused_with_the_cause(tmp_path, message):
+def test_refused_with_the_cause(tmp_path, blocks, message):
     with pytest.raises(InputError, match=message):
         read_traces(rewrite(formats.kernel_csv(tmp_path), REFUSED[message]))
 
@@ -113,14 +119,21 @@ def test_a_counter_file_without_its_names_is_no_kernel_trace(tmp_path):
 @pytest.mark.parametrize(
     "name", ['say "hi"', 'test[a="x", b="y"]', '5" disk', "two\nlines", pytest.param("x" * 200_000, id="long")]
 )
-def test_names_that_rocprofv3_does_not_escape(tmp_path, name):
+def test_names_that_rocprofv3_does_not_escape(tmp_path, blocks, name):
     path = formats.call_csv(tmp_path, "marker", [(name, 1, 10, 20), ("next", 2, 30, 40)])
     assert read_traces(path)[0].ranges.names == [name, "next"]
 
 
-def test_a_regular_large_file_is_not_read_line_by_line(tmp_path, monkeypatch, size):
-    calls, read_lines = [], csv_table._read_lines
-    monkeypatch.setattr(csv_table, "_read_lines", lambda *args: calls.append(args) or read_lines(*args))
-    [trace] = read_traces(formats.kernel_csv(tmp_path, LAUNCHES * 50))
-    assert len(trace.dispatches) == 300
-    assert len(calls) == (size == "small")
+def test_only_the_blocks_that_need_it_are_repaired(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 5000)
+    repaired, rewrite_block = [], Repair.rewrite
+    monkeypatch.setattr(Repair, "rewrite", lambda self, block: repaired.append(block) or rewrite_block(self, block))
+    launches = [*LAUNCHES * 25, LAUNCHES[0]._replace(name='say "hi"'), *LAUNCHES * 25]
+    [trace] = read_traces(formats.kernel_csv(tmp_path, launches))
+    assert (len(trace.dispatches), len(repaired)) == (301, 1)
+
+
+def test_a_counter_at_the_end_of_a_file_with_no_line_break_may_be_cut(tmp_path):
+    [trace] = read_traces(rewrite(formats.legacy_csv(tmp_path, SQ_WAVES=1234), lambda text: text[:-2]))
+    assert "its last value, 123, may be incomplete" in trace.warnings[0]

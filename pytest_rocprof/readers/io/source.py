@@ -17,18 +17,24 @@ from typing import Any, BinaryIO
 
 from ...errors import InputError
 from ...model.units import format_bytes
+from ...text import encoding_of, to_text
 
 HEAD_BYTES = 2**16
+BLOCK_BYTES = 2**22
+#: Enough for the header, which lies within the head, however the text is encoded.
+FIRST_BLOCK_BYTES = 2 * HEAD_BYTES
 MAX_LINE = 2**24
 #: For formats that are read into memory whole.
 MAX_WHOLE_BYTES = 2**32
 #: Real traces shrink up to some 100 times, and gzip's own ceiling is about 1,030.
 MAX_EXPANSION = 500
-#: No ratio is asked of the first bytes that a file unpacks to.
+#: A file may unpack to this many bytes whatever its size.
 FREE_EXPANSION_BYTES = 2**26
 _TRACE_NAME = re.compile(
-    r"(kernel_trace\.csv|counter_collection\.csv|\d_results\.(db|json)|\.rpd|\.pftrace|\.pt\.trace\.json)(\.gz)?$"
+    r"(kernel_trace\.csv|counter_collection(_trace)?\.csv|\d_results\.(db|json)|\.rpd|\.pftrace|\.pt\.trace\.json)"
+    r"(\.gz)?$"
 )
+_LINE_BREAK = re.compile(rb"\r\n?|\n")
 
 
 class Source:
@@ -47,6 +53,8 @@ class Source:
         self.named = named
         #: True where only a summary follows: launch shapes, resources, queues, ranges and API calls may be left out.
         self.brief = brief
+        #: What the reader noticed about this file and the files beside it. It is added to the first trace.
+        self.warnings: list[str] = []
         self._report = report
         self.size = path.stat().st_size
         with path.open("rb") as file:
@@ -60,11 +68,11 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        return "utf-16" if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        return encoding_of(self.head)
 
     @cached_property
     def head_text(self) -> str:
-        return self.head.decode(self.encoding, errors="replace")
+        return to_text(self.head)
 
     @property
     def looks_like_trace(self) -> bool:
@@ -73,12 +81,17 @@ class Source:
 
     def beside(self, name: str) -> Source:
         """Another file in the same folder."""
-        return Source(self.path.with_name(name), named=False, brief=self.brief, report=self._report)
+        other = Source(self.path.with_name(name), named=False, brief=self.brief, report=self._report)
+        other.warnings = self.warnings
+        return other
 
     def progress(self, share: float) -> None:
         """Report how much of the file is read, from 0 to 1. The streams of `open` do so by themselves."""
         if self._report:
             self._report(self.path, share)
+
+    def warn(self, problem: str) -> None:
+        self.warnings.append(f"{self.path}: {problem}")
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}: {problem}")
@@ -93,14 +106,31 @@ class Source:
         with self.path.open("rb") as file, io.BufferedReader(_Content(self, file, quiet), HEAD_BYTES) as stream:
             yield stream
 
+    def blocks(self, skip_lines: int = 0) -> Iterator[bytes]:
+        """The text in UTF-8, some megabytes of whole lines at a time. A last line with no line break comes alone.
+
+        The lines to skip must lie within the first block.
+        """
+        with self.open() as stream:
+            recoded = not self.encoding.startswith("utf-8")
+            read = (codecs.EncodedFile(stream, "utf-8", self.encoding, "replace") if recoded else stream).read
+            rest, data = b"", read(FIRST_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+            data = _LINE_BREAK.split(data, skip_lines)[-1] if skip_lines else data
+            while data := data or read(BLOCK_BYTES):
+                # A carriage return at the very end may be the first half of a line break.
+                end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+                if end:
+                    yield b"".join([rest, memoryview(data)[:end]])
+                rest, data = data[end:] if end else rest + data, b""
+                if len(rest) > MAX_LINE:
+                    raise self.error(f"a line is longer than the limit of {format_bytes(MAX_LINE)}. Is this a trace?")
+            if rest:
+                yield rest
+
     def lines(self) -> Iterator[str]:
         """Each line with its line break, which is always `\\n`."""
-        with self.open() as stream:
-            text = io.TextIOWrapper(stream, self.encoding, errors="replace")
-            while line := text.readline(MAX_LINE):
-                if len(line) == MAX_LINE:
-                    raise self.error(f"a line is longer than the limit of {format_bytes(MAX_LINE)}. Is this a trace?")
-                yield line
+        for block in self.blocks():
+            yield from io.StringIO(block.decode(errors="replace"), newline=None)
 
     def read(self) -> bytearray:
         """The whole content."""
@@ -142,8 +172,8 @@ class _Content(io.RawIOBase):
             count = self._stream.readinto(buffer)
         except EOFError:
             raise source.cut_short("its gzip stream has no end") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise source.error(f"its gzip stream is damaged ({error}). Copy the file again.") from None
+        except (gzip.BadGzipFile, zlib.error):
+            raise source.error("its gzip stream is damaged. Compress or copy the original again.") from None
         self._delivered += count
         consumed = self._file.tell()
         if self._delivered > FREE_EXPANSION_BYTES + consumed * MAX_EXPANSION:

@@ -123,8 +123,13 @@ class TableBuilder:
             small = not len(column) or (column.min() >= -(2**31) and column.max() < 2**31)
             self._chunks[name].append(column.astype(np.int32 if small else np.int64))
 
-    def add_coded(self, name: str, texts: Sequence[str], codes: Ints) -> None:
-        self._chunks[name].append(self._intern(name, texts)[codes])
+    def add_table(self, table: Table) -> None:
+        for name in self._chunks if table.rows else ():
+            if name in self._texts:
+                texts, codes = table.labels[name]
+                self._chunks[name].append(self._intern(name, texts)[codes])
+            else:
+                self.add(name, table.numbers[name])
 
     def _intern(self, name: str, texts: Sequence[str]) -> Ints:
         known = self._texts[name]
@@ -242,11 +247,7 @@ def stack(tables: Sequence[Table]) -> Table:
     fields = set.intersection(*({*table.numbers, *table.labels} for table in tables))
     builder = TableBuilder(sorted(fields))
     for table in tables:
-        for name in fields:
-            if name in table.labels:
-                builder.add_coded(name, *table.labels[name])
-            else:
-                builder.add(name, table.numbers[name])
+        builder.add_table(table)
     return builder.table()
 
 

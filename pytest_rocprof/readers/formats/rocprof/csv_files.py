@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from ....model.trace import Trace
 from ...io.csv_header import find_header
-from ...io.csv_table import read_csv, text_columns
+from ...io.csv_repair import text_columns
+from ...io.csv_table import read_csv
 from ...io.source import Source
 from ...io.table import COUNTER, DETAILS, column_key, is_float, locate
 from ..conventions import to_traces
