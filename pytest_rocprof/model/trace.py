@@ -43,6 +43,13 @@ class Dispatches:
     def __len__(self) -> int:
         return len(self.kernel)
 
+    @property
+    def duration_ns(self) -> Ints:
+        """Only for a table that has times."""
+        assert self.start_ns is not None
+        assert self.end_ns is not None
+        return self.end_ns - self.start_ns
+
     def in_time_order(self) -> Ints:
         """The rows by their start, or as they stand where there are no times."""
         return np.arange(len(self)) if self.start_ns is None else np.argsort(self.start_ns, kind="stable")
@@ -96,6 +103,8 @@ class Trace:
     totals: list[Total] = field(default_factory=list)
     #: The file that it was read from, for messages. It is never stored.
     source: str = ""
+    #: Why its times must not be judged, such as a sign that records are missing.
+    error: str = ""
 
 
 class Window(NamedTuple):

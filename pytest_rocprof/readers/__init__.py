@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InputError
@@ -12,19 +13,16 @@ from ..hookspecs import hooks
 from ..model.names import canonical
 from ..model.trace import Trace
 from .duplicates import without_duplicates
+from .formats import own_timeline
 from .formats.rocprofv3.cut_lines import check_against_statistics
+from .io.json_document import WRONG_LAYOUT
 from .io.source import Source
 from .protocol import Reader
 from .ranges import call_times
 from .validation import flag
 
-__all__ = ["Progress", "numeric_order", "read_traces", "require_kernels", "require_traces"]
-
 #: Called with the bytes read so far, and the bytes of all files.
 Progress = Callable[[int, int], None]
-
-#: What Python raises where a record lacks a field, or has one of another type.
-_WRONG_LAYOUT = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def read_traces(path: Path, progress: Progress | None = None, *, brief: bool = False) -> list[Trace]:
@@ -33,14 +31,27 @@ def read_traces(path: Path, progress: Progress | None = None, *, brief: bool = F
     A folder with no trace file gives an empty list, and a process that ran no kernel a trace with no dispatches.
     A damaged file raises InputError, as does a named file of no known format. `brief` is that of `Source`.
     """
-    try:
-        named = not path.is_dir()
-        files = [_plain_file(path)] if named else _files_under(path)
+    with reading(path):
+        files = files_at(path)
         report = _reporter(files, progress) if progress else None
-        traces = [t for file in files for t in _read(Source(file, named=named, brief=brief, report=report))]
+        traces = [t for file in files for t in _read(Source(file, named=file == path, brief=brief, report=report))]
+    return without_duplicates(traces)
+
+
+def trace_files(path: Path) -> list[Path]:
+    """The files at `path` that a reader takes for a profiler's, judged by their start. Our own timelines are not."""
+    with reading(path):
+        sources = [Source(file, named=False) for file in files_at(path)]
+        return [s.path for s in sources if (s.looks_like_trace or _reader_of(s)) and not own_timeline.wrote(s)]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report what the operating system refuses as bad input."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror or error}.") from None
-    return without_duplicates(traces)
 
 
 def require_traces(traces: Sequence[Trace], path: object) -> None:
@@ -63,20 +74,18 @@ def numeric_order(file: Path) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), str(file))
 
 
-def _plain_file(path: Path) -> Path:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a plain file. Traces are read more than once, so save it to a file first.")
-    return path
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """Hidden folders hold spool files."""
+def files_at(path: Path) -> list[Path]:
+    """The file itself, or those anywhere in a folder. Hidden ones are left out, as rocprofv3 spools into them."""
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a plain file. Inputs are read more than once, so save it to a file first.")
+        return [path]
 
     def fail(error: OSError) -> None:
         raise error
 
     files = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
+    for parent, folders, names in os.walk(path, onerror=fail):
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(filter(Path.is_file, files), key=numeric_order)
@@ -100,26 +109,35 @@ def _reporter(files: Sequence[Path], progress: Progress) -> Callable[[Path, floa
     return report
 
 
+def _readers() -> list[Reader]:
+    return [reader for found in hooks(f"{__name__}.formats.builtin").rocprof_readers() for reader in found]
+
+
+def _reader_of(source: Source) -> Reader | None:
+    return next((reader for reader in _readers() if reader.accepts(source)), None)
+
+
 def _read(source: Source) -> list[Trace]:
-    readers: list[Reader] = [r for found in hooks(f"{__name__}.formats.builtin").rocprof_readers() for r in found]
-    reader = next((reader for reader in readers if reader.accepts(source)), None)
+    reader = _reader_of(source)
     if reader is None:
         if not (source.named or source.looks_like_trace):
             return []
         if not source.head.strip():
             raise source.cut_short("it is empty, and so holds no kernels")
-        known = "; ".join(reader.name for reader in readers)
+        known = "; ".join(reader.name for reader in _readers())
         raise source.error(
             f"not a trace of a known format, or one that lacks a column or was cut short in its header. Known: {known}."
         )
     try:
         traces = reader.read(source)
-    except _WRONG_LAYOUT as error:
+    except WRONG_LAYOUT as error:
         raise source.error(
-            f"it starts like {reader.name}, but is damaged or of an unknown layout "
-            f"({type(error).__name__}: {str(error)[:100]}). Copy it again, or record it in another format."
+            f"it starts like {reader.name}, but a record lacks a field or has one of the wrong type. It is damaged, "
+            "or comes from a version that is not known here. Record again, or pass another format of the same run."
         ) from error
     source.progress(1)
+    for trace in traces[:1]:
+        trace.warnings += source.warnings
     for trace in traces:
         _finish(trace, source)
     check_against_statistics(source, traces)

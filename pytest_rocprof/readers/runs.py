@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import InputError
 from ..model.device import Device
 from ..model.kernel import Kernel
-from ..model.lifetimes import job_numbers
+from ..model.lifetimes import job_numbers, origin_ns
 from ..model.merge import merge
 from ..model.rounds import (
     KEEP_ALL,
@@ -30,8 +30,10 @@ from ..model.rounds import (
 from ..model.run import WHOLE_TRACE, Counter, Entry, Process, Run
 from ..model.trace import Ints, Trace
 from ..model.units import plural
-from . import Progress, read_traces, require_kernels
+from . import Progress, read_traces, require_kernels, trace_files
 from .ranges import copy_times, launch_times, outermost, owners
+from .repeats import Repeat, check_repeats
+from .timings import Columns, read_timings
 from .validation import DEAD_COUNTERS, dead_counters, impossible_times
 
 #: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
@@ -47,10 +49,42 @@ class _Share(NamedTuple):
     rounds: int
 
 
-def read_run(path: Path, *, by_range: bool = False, progress: Progress | None = None) -> Run:
+def read_run(
+    path: Path, *, by_range: bool = False, progress: Progress | None = None, columns: Columns | None = None
+) -> Run:
+    """Read tables of timings if `columns` is given; otherwise traces, or failing those Google Benchmark's JSON."""
+    if (columns or not trace_files(path)) and (timings := read_timings(path, columns)):
+        return timings
     traces = read_traces(path, progress)
     require_kernels(traces, path)
-    return imported_run(traces, by_range=by_range)
+    run = imported_run(traces, by_range=by_range)
+    refuse_leftovers(traces)
+    return run
+
+
+def refuse_leftovers(traces: Sequence[Trace]) -> None:
+    """For the traces of one folder, whose separate runs would be pooled as repeats."""
+    jobs: dict[int, list[Trace]] = defaultdict(list)
+    timed = sorted((t for t in traces if len(t.dispatches) and _is_timed(t) and not t.error), key=origin_ns)
+    for job, trace in zip(job_numbers(timed), timed, strict=True):
+        jobs[job].append(trace)
+    if len(jobs) > 1:
+        check_repeats(list(map(_as_repeat, jobs.values())), profiled=True)
+
+
+def _as_repeat(ranks: Sequence[Trace]) -> Repeat:
+    durations: dict[str, list[Ints]] = defaultdict(list)
+    totals_ns = []
+    for trace in ranks:
+        table, possible = trace.dispatches, ~impossible_times(trace)
+        duration_ns = table.duration_ns[possible]
+        totals_ns.append(int(duration_ns.sum()))
+        for index, rows in groups(table.kernel[possible]):
+            durations[table.kernels[index].name].append(duration_ns[rows])
+    joined = {name: np.concatenate(pieces) for name, pieces in durations.items()}
+    # A kernel that is rare or takes next to no time can double by chance.
+    steady = {name: ns for name, ns in joined.items() if len(ns) >= 10 and ns.sum() >= sum(totals_ns) / 100}
+    return Repeat(ranks[0].source, max(totals_ns), {name: float(np.median(ns)) for name, ns in steady.items()})
 
 
 def imported_run(traces: Sequence[Trace], *, by_range: bool) -> Run:
@@ -175,7 +209,7 @@ def _entry(jobs: Sequence[Sequence[_Share]], keep: KernelFilter) -> Entry:
 def _without_impossible(part: Part) -> Part:
     if not part.trace.warnings:
         return part
-    sound = ~impossible_times(part.trace.dispatches)[part.dispatches.row]
+    sound = ~impossible_times(part.trace)[part.dispatches.row]
     return part._replace(dispatches=Rows(part.dispatches.row[sound], part.dispatches.round[sound]))
 
 

@@ -34,8 +34,9 @@ def _faults(table: Dispatches) -> dict[str, NDArray[np.bool_]]:
     return faults
 
 
-def impossible_times(table: Dispatches) -> NDArray[np.bool_]:
+def impossible_times(trace: Trace) -> NDArray[np.bool_]:
     """True for each dispatch whose timestamps cannot be right."""
+    table = trace.dispatches
     mask = np.zeros(len(table), np.bool_)
     for fault in _faults(table).values():
         mask |= fault

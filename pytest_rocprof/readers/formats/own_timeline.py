@@ -10,6 +10,7 @@ from typing import Any
 from ...model.device import Device
 from ...model.kernel import Resources
 from ...model.trace import Trace
+from ..io.source import Source
 from ..io.table import BLOCK, COUNTER, GRID, Records
 from .conventions import to_trace
 
@@ -19,6 +20,10 @@ KEY = "rocprofProcesses"
 _Event = Mapping[str, Any]
 _SPAN = ("name", "start", "end", "correlation")
 _HOSTED = {"user_annotation": "ranges", "hip_runtime": "calls", "allocation": "allocations"}
+
+
+def wrote(source: Source) -> bool:
+    return f'"{KEY}"' in source.head_text[:200]
 
 
 def read(document: _Event) -> list[Trace]:
