@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..devices.amd import GPU_ACCESS
+
 
 class Remedy(NamedTuple):
     symptom: str
@@ -18,10 +20,6 @@ def find_remedy(remedies: Sequence[Remedy], output: str) -> str | None:
 
 
 _OR_TORCH = "or measure with --rocprof-backend=torch."
-GPU_ACCESS = (
-    "A container needs --device=/dev/kfd --device=/dev/dri, and the user must be in the group that owns them "
-    "(render or video)."
-)
 POWER_STATE = (
     "Radeon GPUs and APUs count only in a stable power state. As root, run `amd-smi set -g N -l stable_std` for GPU N."
 )

@@ -30,7 +30,7 @@ def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
 
 
 def numbered_gpus(environment: Mapping[str, str]) -> list[tuple[int, Gpu]]:
-    """Each vendor's runtime counts from 0, so that a CPU's built-in Radeon does not shift the NVIDIA cards."""
+    """Each vendor's GPUs are numbered from 0, so an integrated Radeon does not shift the NVIDIA cards' numbers."""
     return [*enumerate(amd_gpus(environment)), *enumerate(nvidia_gpus(environment))]
 
 
@@ -49,7 +49,7 @@ def restrict(environment: Mapping[str, str], selector: str | int) -> dict[str, s
         result = amd_choice.alone(result) if amd_choice else result | {"ROCR_VISIBLE_DEVICES": ""}
     if nvidia:
         result = nvidia_choice.alone(result) if nvidia_choice else result | {"CUDA_VISIBLE_DEVICES": ""}
-    if amd_choice and nvidia_choice:  # Or HIP would follow CUDA's variable.
+    if amd_choice and nvidia:  # HIP follows CUDA's variable unless its own is set.
         result["HIP_VISIBLE_DEVICES"] = "0"
     return result
 

@@ -11,6 +11,6 @@ from .gpu import read_text
 
 
 def cpu_device() -> Device:
-    """It has no core count: that follows a container's limits, and would orphan the baseline at each change."""
+    """The core count is left out: it depends on a container's limits, and each change would need a new baseline."""
     model = re.search(r"^model name\s*:(.+)$", read_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return Device(" ".join(model[1].split()) if model else "CPU", platform.machine())

@@ -1,4 +1,4 @@
-"""What every vendor's GPU offers."""
+"""The interface of a GPU of any vendor, and helpers for reading drivers' files."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ SYSFS_VARIABLE = "PYTEST_ROCPROF_SYSFS"
 class Gpu(Protocol):
     @property
     def device(self) -> Device:
-        """Its `card` is the one in this GPU's traces. The rest may be less complete than a trace's."""
+        """`card` matches the one in this GPU's traces. Other fields, such as the product name, may be empty."""
 
     @property
     def uuid(self) -> str:
-        """As the visibility variables take it, or empty. It identifies the card, so it is never printed or stored."""
+        """In the form that the visibility variables take, or empty. It is a serial number: never print or store it."""
 
     @property
     def folder(self) -> Path:
@@ -30,10 +30,10 @@ class Gpu(Protocol):
         """Clocks, power, temperature, utilisation and memory now, named as in `Process.readings`."""
 
     def other_processes(self) -> list[int]:
-        """Who else computes on it, leaving out this process and its descendants.
+        """The ids of the processes that use it, except this process and its descendants.
 
-        The driver gives the host's process ids. In a container our own cannot be told from others, so ask while no
-        measuring process runs.
+        The driver reports the host's process ids, so in a container our own processes look like anyone else's.
+        Call this only while no measuring process is running.
         """
 
     def alone(self, environment: Mapping[str, str]) -> dict[str, str]:
@@ -45,7 +45,7 @@ def sysfs_root(environment: Mapping[str, str]) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """A driver's file, or nothing: any of them may be absent, forbidden or busy."""
+    """The text of a driver's file, or an empty string: any of them may be missing, forbidden or busy."""
     try:
         return path.read_text(errors="replace").strip()
     except OSError:
@@ -60,6 +60,7 @@ def read_int(path: Path) -> int | None:
 
 
 def strangers(pids: Iterable[int]) -> list[int]:
+    """Those that are neither this process nor its descendants."""
     return sorted({pid for pid in pids if not _descends_from_us(pid)})
 
 

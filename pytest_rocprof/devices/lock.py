@@ -15,13 +15,13 @@ from pathlib import Path
 from ..errors import MeasureError
 from .gpu import Gpu
 
-#: Each container has a sysfs of its own, so containers that share a GPU meet in a folder that they all mount.
+#: Each container has a sysfs of its own, so containers that share a GPU lock a file in a folder that they all mount.
 LOCK_FOLDER_VARIABLE = "PYTEST_ROCPROF_LOCK_DIR"
 
 
 @contextmanager
 def lock_gpus(gpus: Iterable[Gpu], on_wait: Callable[[Gpu], object] = lambda gpu: None) -> Iterator[None]:
-    """Hold all these GPUs. `on_wait` is called before waiting for one that another run holds."""
+    """Lock all these GPUs. `on_wait` is called before waiting for one that another run holds."""
     targets = {path: gpu for gpu in gpus for path in _lock_paths(gpu)}
     with ExitStack() as held:
         # All runs lock in one order, so two that want the same GPUs cannot each end up with half.

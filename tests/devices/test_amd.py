@@ -1,9 +1,11 @@
 import os
+import shutil
 import subprocess
 
 import pytest
 
 from pytest_rocprof.devices import restrict, visible_gpus
+from pytest_rocprof.devices.amd import why_no_gpu
 from pytest_rocprof.errors import UsageError
 from pytest_rocprof.model.device import Device
 from tests.standin.sysfs import MODELS, write_files
@@ -14,15 +16,21 @@ VISIBILITY = [
     ({ROCR: ""}, []),
     ({ROCR: "3, 1"}, [3, 1]),
     ({ROCR: "1,9,2"}, [1]),
-    ({ROCR: "1,1,2"}, [1, 2]),
+    ({ROCR: "1,1,2"}, [1]),
+    ({HIP: "1,1,2"}, [1, 2]),
+    ({HIP: "3, 1"}, [3]),
+    ({HIP: "01"}, []),
+    ({HIP: '"2,3"'}, [2, 3]),
     ({ROCR: "GPU-a200000000000001,0"}, [2, 0]),
     ({ROCR: "GPU-A3"}, [3]),
     ({ROCR: "GPU-a"}, []),
     ({ROCR: "3,1", HIP: "1"}, [1]),
     ({HIP: "2", CUDA: "1"}, [2]),
-    ({HIP: "", CUDA: "1"}, [1]),
+    ({HIP: "", CUDA: "1"}, []),
+    ({HIP: ""}, []),
+    ({CUDA: ""}, []),
+    ({HIP: "2", CUDA: ""}, [2]),
     ({HIP: "-1"}, []),
-    ({HIP: "", CUDA: ""}, [0, 1, 2, 3]),
     ({"GPU_DEVICE_ORDINAL": "1"}, [0, 1, 2, 3]),
 ]
 
@@ -30,7 +38,8 @@ VISIBILITY = [
 @pytest.mark.parametrize("architecture", MODELS)
 def test_identity(machine, architecture):
     gpus = visible_gpus(machine(architecture))
-    assert gpus[0].device == Device("", architecture, MODELS[architecture][2])
+    _, _, units, _, device_id = MODELS[architecture]
+    assert gpus[0].device == Device("", architecture, units, pci_id=f"1002:{device_id:x}")
     assert len({gpu.device.card for gpu in [*gpus, *visible_gpus(machine(architecture, serial=2))]}) == 8
 
 
@@ -50,6 +59,31 @@ def test_a_gpu_that_a_cgroup_hides_is_not_counted(machine, tmp_path):
     (tmp_path / "sys/class/kfd/kfd/topology/nodes/2/properties").write_text("")
     [gpu] = visible_gpus(environment | {ROCR: "0"})
     assert gpu.render_minor == 129
+
+
+def test_a_gpu_without_a_render_device_is_not_counted(machine, tmp_path):
+    environment = machine()
+    (tmp_path / "dev/dri/renderD129").unlink()
+    assert [gpu.render_minor for gpu in visible_gpus(environment)] == [128, 130, 131]
+    [gpu] = visible_gpus(environment | {ROCR: "1"})
+    assert (gpu.render_minor, gpu.node, gpu.physical_index) == (130, 3, 2)
+    assert visible_gpus(gpu.alone(environment)) == [gpu]
+
+
+def test_a_sysfs_with_no_device_folder_beside_it_is_taken_as_it_is(machine, tmp_path):
+    environment = machine()
+    shutil.rmtree(tmp_path / "dev")
+    assert (len(visible_gpus(environment)), why_no_gpu(environment)) == (4, None)
+
+
+def test_why_there_is_no_gpu(machine, tmp_path):
+    environment = machine()
+    assert why_no_gpu(environment) is None
+    assert why_no_gpu(environment | {CUDA: ""}) == "every AMD GPU is hidden by CUDA_VISIBLE_DEVICES= (empty)."
+    (tmp_path / "dev/kfd").unlink()
+    assert "dev/kfd cannot be opened. A container needs --device=/dev/kfd" in why_no_gpu(environment)
+    shutil.rmtree(tmp_path / "dev/dri")
+    assert why_no_gpu(environment).startswith("no AMD GPU is visible. A container needs")
 
 
 def test_no_driver_means_no_gpu(machine):

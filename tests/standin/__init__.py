@@ -63,7 +63,7 @@ class Standin:
         return self.folder / "sys"
 
     def configure(self, **changes):
-        """Change `release`, `fault` or `write_s` for the processes that start from now on."""
+        """Change `release`, `fault`, `write_s` or `skew_ns` (added to kernels' times) for later processes."""
         assert changes.get("release", RELEASES[0]) in RELEASES
         assert changes.get("fault") in (None, *FAULTS)
         path = self.folder / "settings.json"
@@ -99,14 +99,15 @@ def install(
     standin.executable.chmod(0o755)
     agents = make_sysfs(standin.sysfs, architecture, gpus, serial)
     library = str(shutil.copy(_hip_library(), standin.folder)) if hip else None
-    standin.configure(release=release, fault=fault, agents=agents, hip=library, write_s=write_s)
+    standin.configure(release=release, fault=fault, agents=agents, hip=library, write_s=write_s, skew_ns=0)
     monkeypatch.setenv("PYTEST_ROCPROF_ROCPROFV3", str(standin.executable))
     monkeypatch.setenv("PYTEST_ROCPROF_SYSFS", str(standin.sysfs))
     monkeypatch.setenv("PYTHONPATH", str(HERE / "site"), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
     monkeypatch.syspath_prepend(HERE / "site")
-    for name in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # HIP ignores this, and it hides any real NVIDIA GPU.
+    monkeypatch.delenv("ROCR_VISIBLE_DEVICES", raising=False)
+    # This hides any real NVIDIA GPU. It would hide the AMD ones too, but HIP's own variable comes first.
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
     return standin
 
 

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import time
+from itertools import takewhile
 
 # The real profiler is native code, so a test that fakes Python's clocks or files does not reach it.
 from posix import close, ftruncate, getcwd, mkdir, stat, unlink
@@ -65,9 +66,8 @@ class _Spool:
 
     def _flush(self):
         if self._file is None:
-            folder = (
-                f"{_TMPDIR or (JOB['output_directory'] if JOB['release'] in ('6.2', '6.3') else getcwd())}/.rocprofv3"
-            )
+            default = JOB["output_directory"] if JOB["release"] in ("6.2", "6.3") else getcwd()
+            folder = f"{_TMPDIR or default}/.rocprofv3"
             self._path = f"{folder}/{os.getppid()}-{os.getpid()}-{self._name}.dat"
             try:
                 for slash in re.finditer("(?<=.)/", self._path):
@@ -146,8 +146,9 @@ def _visible():
     agents = JOB["agents"]
     hip_variable = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
     for variable in ("ROCR_VISIBLE_DEVICES", hip_variable):
-        if os.environ.get(variable):
-            agents = [agents[int(index)] for index in os.environ[variable].split(",")]
+        if variable in os.environ:
+            valid = list(map(str, range(len(agents))))
+            agents = [agents[int(index)] for index in takewhile(valid.__contains__, os.environ[variable].split(","))]
     return agents
 
 
@@ -158,9 +159,9 @@ def _finalise():
     if JOB["fault"] == "abort_at_exit":
         print("rocprofv3 caught signal 6", file=sys.stderr, flush=True)
         os.abort()
-    if JOB["fault"] == "wrong_clock":
+    if skew_ns := 10**13 if JOB["fault"] == "wrong_clock" else JOB["skew_ns"]:
         for record in records["kernels"]:
-            record.update(start=record["start"] + 10**13, end=record["end"] + 10**13)
+            record.update(start=record["start"] + skew_ns, end=record["end"] + skew_ns)
     if JOB["fault"] != "no_output" and "ROCPROFILER_REGISTER_LIBRARY" not in os.environ:
         import standin_output
 
