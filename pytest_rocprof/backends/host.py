@@ -1,14 +1,15 @@
-"""Host time per round. It needs nothing, and sees no kernel: each round stands in the trace as one launch."""
+"""The host backend: wall-clock time per round. It sees no kernels, so each round is stored as one launch."""
 
 from __future__ import annotations
 
-import sys
-import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..devices import cpu_device
+from ..devices.memory import started_torch_cuda
 from ..errors import UsageError
+from ..model.clock import monotonic_ns
 from ..model.device import Device
 from ..model.kernel import Kernel, Resources
 from ..model.run import HOST
@@ -32,21 +33,18 @@ class HostCapture:
         self._ballast = np.empty(0, np.uint8)
 
     def start(self) -> None:
-        """The windows are all that there is to record."""
+        """There is nothing to start: the rounds' own times are the measurement."""
 
     def synchronize(self) -> None:
         # Without this, a round of asynchronous launches would time only their enqueueing.
-        cuda = getattr(sys.modules.get("torch"), "cuda", None)
-        if cuda is not None and cuda.is_initialized():
+        if cuda := started_torch_cuda():
             cuda.synchronize()
 
     def now_ns(self) -> int:
-        return time.perf_counter_ns()
+        return monotonic_ns()
 
     def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace:
-        """Only the device: regions may nest, so each makes its own launches with `rounds_as_trace`."""
-        from ..devices import cpu_device
-
+        """Returns only the device. Regions may nest, so each gets a trace of its own from `rounds_as_trace`."""
         return Trace(devices={0: cpu_device()})
 
     def evict_caches(self) -> None:

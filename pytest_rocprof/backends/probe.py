@@ -1,4 +1,7 @@
-"""Runs a small real kernel under a backend, for `rocprof-gate doctor`: python -m THIS BACKEND WORKLOAD FOLDER."""
+"""Runs a small real kernel under a backend, for `rocprof-gate doctor`.
+
+Usage: python -m pytest_rocprof.backends.probe BACKEND WORKLOAD FOLDER
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ from . import choose_backend
 from .protocol import Request
 from .rocprofv3.hip import Hip
 from .rocprofv3.tool import locate
+from .rocprofv3.wheels import find_wheels
 
 RESULT_FILE = "probe.pickle"
 ROUNDS = 5
@@ -24,7 +28,7 @@ _ITEMS = 2**20
 def _torch() -> Callable[[], object]:
     import torch
 
-    # A GPU build must fail loudly where it finds no GPU, and not slip to the CPU.
+    # A GPU build must fail loudly where it finds no GPU, and not fall back to the CPU.
     values = torch.ones(_ITEMS, device="cuda" if torch.version.hip or torch.version.cuda else "cpu")
     return lambda: values.add_(1)
 
@@ -43,7 +47,7 @@ def _hip() -> Callable[[], object]:
     """HIP fills memory with a kernel of its own, so this needs no compiler."""
     hip = Hip()
     if not hip.loaded():
-        root = Path(locate(os.environ) or "/opt/rocm/bin/rocprofv3").resolve().parents[1]
+        root = Path(locate(os.environ, find_wheels((), os.environ)) or "/opt/rocm/bin/rocprofv3").resolve().parents[1]
         try:
             ctypes.CDLL(str(min(root.glob("lib/libamdhip64.so*"), default="libamdhip64.so")))
         except OSError as error:

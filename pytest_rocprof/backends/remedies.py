@@ -10,7 +10,7 @@ from ..devices.amd import GPU_ACCESS
 
 class Remedy(NamedTuple):
     symptom: str
-    #: Text in a failed process's output that gives it away.
+    #: Any of these texts in a failed process's output identifies the failure.
     signs: tuple[str, ...]
     advice: str
 
@@ -23,36 +23,34 @@ _OR_TORCH = "or measure with --rocprof-backend=torch."
 POWER_STATE = (
     "Radeon GPUs and APUs count only in a stable power state. As root, run `amd-smi set -g N -l stable_std` for GPU N."
 )
-WHEEL_SDK = (
-    "The system's rocprofv3 can clash with the profiler library inside a wheel. Install the wheel's own rocprofv3 "
-    "(the rocm-sdk-core package from the same index) into this environment, " + _OR_TORCH
+AVOID_CLASH = (
+    "Use a PyTorch built against the installed ROCm (as in AMD's rocm/pytorch images), or AMD's ROCm wheels with the "
+    "rocprofv3 in their _rocm_sdk_core/bin folder, " + _OR_TORCH
 )
-TWO_LLVMS = (
-    "Two copies of LLVM can end up in one process. Point --rocprof-executable at _rocm_sdk_core/bin/rocprofv3 in "
-    "this environment's site-packages, " + _OR_TORCH
-)
+COUNTERS_NEED_ROCPROFV3 = "It gives kernel times, but no hardware counters."
 NO_KERNELS = (
     "If the test does launch kernels: some Linux distributions build the HSA runtime without rocprofiler-register, "
     "and rocprofv3 then records nothing. Use AMD's ROCm packages or image, " + _OR_TORCH
 )
 
-#: The more specific come first.
+#: The first match wins, so the more specific come first.
 ROCPROFV3 = (
     Remedy(
         "`outside of valid rocprofiler configuration period`, or a hang in `import torch`",
         ("outside of valid rocprofiler configuration period",),
-        WHEEL_SDK,
+        "This rocprofv3 clashes with the profiler library inside a wheel. " + AVOID_CLASH,
     ),
     Remedy(
         "`Option '...' registered more than once`, then an abort or a hang",
         ("registered more than once",),
-        TWO_LLVMS,
+        "Two copies of LLVM are in one process. With AMD's ROCm wheels, use _rocm_sdk_core/bin/rocprofv3, which is "
+        "chosen unless --rocprof-executable names another, " + _OR_TORCH,
     ),
     Remedy(
         "`No HIP GPUs are available`, only when profiled",
         ("No HIP GPUs are available",),
         "If this happens only when measuring, PyTorch's bundled ROCm probably clashes with the system's rocprofv3. "
-        "Use a PyTorch built for this ROCm, " + _OR_TORCH,
+        + AVOID_CLASH,
     ),
     Remedy(
         "`Request exceeds the capabilities of the hardware`",
@@ -65,6 +63,24 @@ ROCPROFV3 = (
         ("Unable to find all counters",),
         "This GPU or this ROCm release lacks one of the counters. `rocprofv3 -L` lists them; the presets occupancy, "
         "cache, memory and compute choose names that exist.",
+    ),
+    Remedy(
+        "an abort in `hsa_ven_amd_aqlprofile_get_info`, on Strix Halo (gfx1151)",
+        ("hsa_ven_amd_aqlprofile_get_info", "Error Calling hsa_iterate_agents"),
+        "ROCm 7.2.0 aborts when it collects counters on gfx1151. Upgrade to a later ROCm, or ask for no counters.",
+    ),
+    Remedy(
+        "an abort with `unordered_map::at` while collecting counters",
+        ("unordered_map::at",),
+        "If counters were asked for: ROCm 7.1 aborts when the machine has a GPU without counter definitions, such as "
+        "a Ryzen's integrated gfx1036, even if HIP_VISIBLE_DEVICES hides it. Upgrade ROCm, disable that GPU in the "
+        "BIOS, run in a container that is given only the other GPU's render device, or ask for no counters.",
+    ),
+    Remedy(
+        "`filesystem error` or `No space left on device`",
+        ("filesystem error", "No space left on device"),
+        "rocprofv3 could not write its files. Check that TMPDIR, and ROCPROF_TMPDIR if it is set, name a writable "
+        "folder with free space.",
     ),
     Remedy(
         "`unrecognized arguments` from rocprofv3",

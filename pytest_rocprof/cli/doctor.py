@@ -18,11 +18,12 @@ from pathlib import Path
 from time import monotonic
 
 from .. import __version__
-from ..backends import AUTO, all_backends, choose_backend, probe, remedies
+from ..backends import AUTO, all_backends, choose_backend, decide, probe, remedies
 from ..backends.protocol import Backend, Request
 from ..backends.rocprofv3.backend import Rocprofv3Backend
 from ..backends.rocprofv3.counter_catalog import PRESETS
-from ..backends.rocprofv3.tool import EXECUTABLE_VARIABLE, wheel_clash
+from ..backends.rocprofv3.counters import plan_counters
+from ..backends.rocprofv3.tool import EXECUTABLE_VARIABLE
 from ..backends.torch.backend import TorchBackend
 from ..devices import amd, lock_gpus, numbered_gpus, nvidia, visible_gpus
 from ..devices.gpu import SYSFS_VARIABLE, Gpu
@@ -42,7 +43,9 @@ _SHOWN_LINES, _WIDTH = 12, 100
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", default=AUTO, help="the backend to run a kernel through (default: auto)")
     parser.add_argument("--executable", metavar="PATH", help="the rocprofv3 to use")
-    parser.add_argument("--timeout", default="2min", metavar="TIME", help="when that counts as hung (default: 2min)")
+    parser.add_argument(
+        "--timeout", default="2min", metavar="TIME", help="the time limit for that kernel (default: 2min)"
+    )
     parser.add_argument("--known-problems", action="store_true", help="also list rocprofv3's failures and remedies")
 
 
@@ -117,14 +120,15 @@ def _device(position: int, gpu: Gpu, environment: Mapping[str, str]) -> Iterator
     readings = gpu.readings()
     shown = [f"{readings[name]:g}{unit}" for name, unit in _UNITS.items() if name in readings]
     shown += [f"{format_bytes(readings['memory_used_bytes'])} used"] if "memory_used_bytes" in readings else []
-    yield f"{position}: {gpu.device}: {', '.join(shown) or 'no readings'}"
+    pci_id = f", PCI id {gpu.device.pci_id}" if gpu.device.pci_id else ""
+    yield f"{position}: {gpu.device}{pci_id}: {', '.join(shown) or 'no readings'}"
     if isinstance(gpu, amd.AmdGpu):
         driver = amd.driver_version(environment) or "of the kernel"
         yield f"   driver {driver}, performance level {gpu.performance_level() or 'unknown'}"
         nodes = ("/dev/kfd", f"/dev/dri/renderD{gpu.render_minor}")
         closed = [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]
         if closed and SYSFS_VARIABLE not in environment:
-            yield f"   warning: cannot open {' or '.join(closed)}. {remedies.GPU_ACCESS}"
+            yield f"   warning: cannot open {' or '.join(closed)}. {amd.GPU_ACCESS}"
     else:
         yield f"   driver {nvidia.driver_version()}"
     if others := gpu.other_processes():
@@ -137,22 +141,24 @@ def _backends(environment: Mapping[str, str]) -> Iterator[str]:
             yield f"{name}: not available: {_anonymous(reason)}"
             continue
         no_gpu = backend.unavailable(environment, need_gpu=True)
-        yield f"{name}: available" + (f", but auto passes it over: {_anonymous(no_gpu)}" if no_gpu else "")
+        yield f"{name}: available" + (f", but auto skips it: {_anonymous(no_gpu)}" if no_gpu else "")
         if isinstance(backend, Rocprofv3Backend):
             tool = backend.tool(environment)
             versions = (f"{library} {version}" for library, version in tool.versions.items())
             yield "   " + ", ".join([_anonymous(tool.path), *versions, f"writes {tool.output_format}"])
-            if clash := wheel_clash(tool.path):
-                yield f"   warning: {clash}"
+            if clash := backend.clash(environment):
+                yield f"   warning: {_anonymous(clash)}."
 
 
 def _counters(environment: Mapping[str, str]) -> Iterator[str]:
     devices = {gpu.device.architecture: gpu.device for gpu in amd.amd_gpus(environment)}
+    backend = Rocprofv3Backend()
+    on_6_2 = not backend.unavailable(environment, need_gpu=False) and backend.tool(environment).is_6_2
     if not devices:
         yield f"None: they need rocprofv3 and an AMD GPU. The presets are {', '.join(PRESETS)}."
     for architecture, device in devices.items():
         try:
-            plans = {preset: Rocprofv3Backend().plan_counters([preset], device) for preset in PRESETS}
+            plans = {preset: plan_counters([preset], device, on_6_2=on_6_2) for preset in PRESETS}
         except RocprofError as error:
             yield str(error)
             continue
@@ -163,7 +169,7 @@ def _counters(environment: Mapping[str, str]) -> Iterator[str]:
 
 def _check(name: str, environment: Mapping[str, str], timeout_s: float) -> Iterator[str]:
     try:
-        backend = choose_backend(name, environment)
+        backend, note = decide(name, environment)
     except MeasureError:
         if name != AUTO:
             raise
@@ -171,11 +177,15 @@ def _check(name: str, environment: Mapping[str, str], timeout_s: float) -> Itera
             "no backend can measure a GPU here, for the reasons above. "
             "To check one that measures on the CPU, add --backend=opencl or --backend=torch."
         ) from None
+    if note:
+        yield _anonymous(note)
     workload = _workload(backend, environment)
     if workload is None:
         yield f"No kernel was run: doctor has none for the {backend.name} backend here."
         return
-    with lock_gpus(visible_gpus(environment), lambda gpu: _lines([f"Waiting for another run to leave {gpu.device}."])):
+    with lock_gpus(
+        visible_gpus(environment), lambda gpu: _lines([f"Waiting for another run to finish on {gpu.device}."])
+    ):
         parts = _probe(backend, workload, environment, timeout_s)
         kernel, device = kernel_names(parts)[0], next(iter(devices_used(parts)), "an unknown device")
         yield f"ok: {backend.name} recorded {kernel[:60]} from {workload} in all {probe.ROUNDS} rounds, on {device}."
@@ -184,7 +194,7 @@ def _check(name: str, environment: Mapping[str, str], timeout_s: float) -> Itera
 
 
 def _check_counters(backend: Backend, workload: str, environment: Mapping[str, str], timeout_s: float) -> Iterator[str]:
-    """Only a warning, as the gate works without them."""
+    """A failure is only a warning, as the gate works without counters."""
     try:
         means = counter_means(_probe(backend, workload, environment, timeout_s, (_CHECK_COUNTER,)))
     except RocprofError as error:
@@ -197,7 +207,7 @@ def _check_counters(backend: Backend, workload: str, environment: Mapping[str, s
 
 
 def _workload(backend: Backend, environment: Mapping[str, str]) -> str | None:
-    """PyTorch wherever it can be, as most failures come from its wheels."""
+    """PyTorch where possible, as most failures come from its wheels."""
     if backend.name == "opencl":
         return "pyopencl"
     if backend.name == "torch":

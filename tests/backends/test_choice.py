@@ -1,16 +1,19 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from pytest_rocprof import backends
-from pytest_rocprof.backends import choose_backend
+from pytest_rocprof.backends import choose_backend, decide
 from pytest_rocprof.backends.host import HostBackend
+from pytest_rocprof.backends.protocol import Request
 from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.errors import MeasureError, UsageError
 from pytest_rocprof.model.device import Device
-from tests.standin import install
+from tests.standin import install, install_wheel
+from tests.standin.sysfs import write_files
 
 
 @pytest.fixture
@@ -28,9 +31,102 @@ def test_auto_says_why_each_backend_failed_and_never_takes_the_cpu(no_gpu):
 def test_auto_takes_rocprofv3_only_with_a_visible_amd_gpu(tmp_path, monkeypatch, no_gpu):
     standin = install(tmp_path, monkeypatch)
     environment = no_gpu | {"PYTEST_ROCPROF_SYSFS": str(standin.sysfs), "ROCM_PATH": str(standin.folder)}
-    assert choose_backend("auto", environment).name == "rocprofv3"
-    with pytest.raises(MeasureError, match="every AMD GPU is hidden by ROCR_VISIBLE_DEVICES="):
-        choose_backend("auto", environment | {"ROCR_VISIBLE_DEVICES": ""})
+    assert summary(decide("auto", environment | {"HIP_VISIBLE_DEVICES": "0"})) == ("rocprofv3", "")
+    with pytest.raises(MeasureError, match="every AMD GPU is hidden by CUDA_VISIBLE_DEVICES="):
+        decide("auto", environment)
+    assert decide("rocprofv3", environment).note.startswith("warning: every AMD GPU is hidden")
+
+
+def summary(choice):
+    return choice.backend.name, choice.note
+
+
+def can_measure(choice, folder):
+    """Whether a program that uses PyTorch runs when the backend launches it."""
+    program = [sys.executable, "-Sc", "import torch; torch.launch('gemm')"]
+    command, environment = choice.backend.launch(program, os.environ, Request(folder))
+    return subprocess.run(command, env=environment, capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def standin(tmp_path, monkeypatch):
+    return install(tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("library", ["libhsa-runtime64.so", "libhsa-runtime64.so.1", "librocprofiler-sdk.so"])
+def test_auto_avoids_rocprofv3_where_pytorch_brings_its_own_runtime(standin, monkeypatch, tmp_path, library):
+    install_wheel(standin, monkeypatch, files=[f"torch/lib/{library}"])
+    choice = decide("auto", os.environ)
+    assert choice.backend.name == "torch"
+    assert choice.note.startswith("using the torch backend, because this PyTorch wheel brings its own ROCm runtime")
+    assert all(part in choice.note for part in (library, str(standin.executable), "no hardware counters"))
+    assert can_measure(choice, tmp_path)
+
+
+@pytest.mark.parametrize(("name", "executable"), [("rocprofv3", ""), ("auto", "rocprofv3")])
+def test_asking_for_rocprofv3_despite_a_clash_gets_a_warning(standin, monkeypatch, tmp_path, name, executable):
+    install_wheel(standin, monkeypatch)
+    choice = decide(name, {**os.environ, "PYTEST_ROCPROF_ROCPROFV3": executable})
+    assert choice.backend.name == "rocprofv3"
+    assert choice.note.startswith("warning: this PyTorch wheel brings its own ROCm runtime")
+    assert choice.note.endswith("--rocprof-backend=torch.")
+    assert not can_measure(choice, tmp_path)
+    assert "The likely cause is that this PyTorch wheel" in choice.backend.explain("a hang prints nothing")
+
+
+@pytest.mark.parametrize(
+    ("target", "backend"), [(None, "rocprofv3"), ("rocm/lib", "rocprofv3"), ("torch/lib", "torch")]
+)
+def test_a_pytorch_that_uses_the_systems_runtime_gets_rocprofv3(standin, monkeypatch, tmp_path, target, backend):
+    site = install_wheel(standin, monkeypatch, files=["torch/lib/libtorch_hip.so"])
+    if target:
+        write_files(tmp_path / target, {"libhsa-runtime64.so.1": ""})
+        (site / "torch/lib/libhsa-runtime64.so").symlink_to(tmp_path / target / "libhsa-runtime64.so.1")
+    assert decide("auto", os.environ).backend.name == backend
+
+
+def test_amds_wheels_get_their_own_rocprofv3(standin, monkeypatch, tmp_path):
+    site = install_wheel(standin, monkeypatch, files=["_rocm_sdk_core/__init__.py", "_rocm_sdk_devel/__init__.py"])
+    wrapper = shutil.copytree(standin.executable.parent, tmp_path / "venv/bin") / "rocprofv3"
+    (tmp_path / "venv/bin/python").symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "venv/bin/python"))
+    without_core = decide("auto", os.environ)
+    assert (without_core.backend.name, "a second LLVM" in without_core.note) == ("torch", True)
+
+    own = shutil.copytree(standin.executable.parent, site / "_rocm_sdk_core/bin") / "rocprofv3"
+    choice = decide("auto", os.environ)
+    assert summary(choice) == ("rocprofv3", f"using {own}, which fits the ROCm wheels in this environment.")
+    assert can_measure(choice, tmp_path)
+    assert standin.launches()[0][standin.launches()[0].index("--rocm-root") + 1] == str(site / "_rocm_sdk_core")
+    for other, problem in [(wrapper, "a second LLVM"), (standin.executable, "would load a second one")]:
+        monkeypatch.setenv("PYTEST_ROCPROF_ROCPROFV3", str(other))
+        choice = decide("auto", os.environ)
+        assert problem in choice.note
+        assert not can_measure(choice, tmp_path)
+
+
+def test_the_choice_follows_the_program_that_is_measured(standin, monkeypatch, tmp_path):
+    install_wheel(standin, monkeypatch)
+    other = tmp_path / "other/python3"
+    write_files(
+        tmp_path, {"script": f"#!{sys.executable}", "other/python3": f'#!/bin/sh\nexec {sys.executable} -SI "$@"'}
+    )
+    other.chmod(0o755)
+    for command, backend in [
+        ([sys.executable, "bench.py"], "torch"),
+        (["env", "A=1", sys.executable, "bench.py"], "torch"),
+        ([str(tmp_path / "script")], "torch"),
+        (["true"], "rocprofv3"),
+        ([str(tmp_path / "missing")], "rocprofv3"),
+        ([str(other), "bench.py"], "rocprofv3"),
+    ]:
+        assert decide("auto", os.environ, command=command).backend.name == backend, command
+
+
+def test_auto_says_why_it_took_torch_where_rocprofv3_is_broken(standin, monkeypatch):
+    install_wheel(standin, monkeypatch)
+    standin.executable.write_text("#!/bin/sh\necho usage")
+    assert "using the torch backend, because " + str(standin.executable) in decide("auto", os.environ).note
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import os
 import random
+from itertools import chain, product
 
 import pytest
 
 from pytest_rocprof.backends.rocprofv3.counter_catalog import PRESETS
-from pytest_rocprof.backends.rocprofv3.counters import plan_counters, read_pmc_file, screen_counters
+from pytest_rocprof.backends.rocprofv3.counters import plan_counters, screen_counters
+from pytest_rocprof.backends.rocprofv3.pmc_file import read_pmc_file
 from pytest_rocprof.devices import visible_gpus
 from pytest_rocprof.errors import InputError, UsageError
 from pytest_rocprof.model.device import Device
@@ -12,8 +14,8 @@ from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.rounds import Part, Rows, counter_means
 from pytest_rocprof.model.run import Counter
 from pytest_rocprof.readers import read_traces
-from tests.standin import install
-from tests.standin.sysfs import MODELS
+from tests.standin import RELEASES, install
+from tests.standin.sysfs import MODELS, write_files
 
 MI210, MI300X, RADEON = (Device(architecture=name) for name in ("gfx90a", "gfx942", "gfx1201"))
 GEMM = Kernel("gemm")
@@ -31,13 +33,34 @@ def hardware(tmp_path, monkeypatch):
     return pytest.importorskip("standin_counters")
 
 
+FIRST_RELEASE = {"gfx90a": 0, "gfx942": 0, "gfx1100": 0, "gfx1201": 2, "gfx950": 3, "gfx1151": 3}
+
+
 @pytest.mark.parametrize("architecture", MODELS)
-def test_presets_use_only_what_exists_and_fits(hardware, tmp_path, architecture):
-    agent = {"name": architecture, "folder": tmp_path / "standin/sys/class/drm/renderD128/device"}
-    for names in [*([preset] for preset in PRESETS), list(PRESETS)]:
-        passes = plan_counters(names, Device(architecture=architecture)).passes
+def test_presets_get_all_that_each_release_has_and_never_abort(hardware, tmp_path, architecture):
+    write_files(tmp_path, {"power_dpm_force_performance_level": "profile_standard"})
+    agent, device = {"name": architecture, "folder": tmp_path}, Device(architecture=architecture)
+    for release, presets in product(RELEASES[FIRST_RELEASE[architecture] :], [*zip(PRESETS), tuple(PRESETS)]):
+        passes = plan_counters(presets, device, on_6_2=release == "6.2").passes
         assert 1 <= len(passes) <= 3
-        assert all(tuple(hardware.collect(group, agent, "6.3", {})) == group for group in passes)
+        values = {name: n for group in passes for name, n in hardware.collect(group, agent, release, {}).items()}
+        good, warnings = screen_counters([*presets, *chain(*passes)], means(**values), device)
+        members = {name.format(l2=l2) for preset in presets for name in PRESETS[preset] for l2 in ("TCC", "GL2C")}
+        assert good[GEMM].keys() >= {name for name in members if hardware.exists(name, architecture, release)}
+        assert warnings == []
+
+
+@pytest.mark.parametrize("name", ["GPU_UTIL", "GPUBusy"])
+def test_utilisation_is_a_percentage_on_rocm_6_2_too(hardware, name):
+    [group] = plan_counters([name], MI300X, on_6_2=True).passes
+    values = hardware.collect(group, {"name": "gfx942"}, "6.2", {"GPU_UTIL": 75, "GRBM_GUI_ACTIVE": 6, "GRBM_COUNT": 8})
+    assert screen_counters([name, *group], means(**values), MI300X)[0][GEMM][name].mean == 75
+
+
+@pytest.mark.parametrize("name", ["OccupancyPercent", "MfmaUtil", "MemUnitBusy"])
+def test_a_counter_that_would_abort_rocm_6_2_is_refused(name):
+    with pytest.raises(UsageError, match=f"ROCm 6.2 has no {name} for gfx942"):
+        plan_counters([name], MI300X, on_6_2=True)
 
 
 def test_any_choice_is_split_into_passes_that_fit(hardware):
@@ -72,7 +95,13 @@ def test_a_name_that_the_gpu_lacks_is_taken_from_its_equivalent(name, device, co
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("--help", "not a counter's name"), ("A B", "not a counter's name"), ("cache", "Name them")]
+    ("name", "message"),
+    [
+        ("--help", "not a counter's name"),
+        ("A B", "not a counter's name"),
+        ("TCC_HIT[3]", "Ask for TCC_HIT, which is summed"),
+        ("cache", "Name them"),
+    ],
 )
 def test_bad_requests(name, message):
     with pytest.raises(UsageError, match=message):
@@ -80,10 +109,10 @@ def test_bad_requests(name, message):
 
 
 def test_a_missing_counter_is_reported():
-    values = means(SQ_WAVES=4, GPU_UTIL=90)
+    values = means(GPU_UTIL=90)
     good, [of_preset, warning] = screen_counters(["occupancy", "VALUUtilisation"], values, MI300X)
     assert good == values
-    assert "OccupancyPercent did not come back" in of_preset
+    assert "SQ_WAVES did not come back" in of_preset
     assert "VALUUtilisation did not come back" in warning
     assert "Did you mean VALUUtilization?" in warning
 
@@ -141,6 +170,7 @@ def test_pmc_files_as_people_save_them(tmp_path, data):
         (b"pmc: A\nSQ_WAVES\n", "line 2: 'SQ_WAVES' does not start with `pmc:`"),
         (b'{"jobs": [{"pmc": ["SQ_WAVES"]}]}', "JSON and YAML are not read"),
         (b"pmc: SQ_WAVES -o", "'-o' is not a counter's name"),
+        (b"pmc: TCC_HIT[3]", r"line 1: 'TCC_HIT\[3\]' names one hardware instance"),
         (b"PK\3\4\0\0", "not plain text"),
         pytest.param(b"\n" * (2**20 + 1), "over 1 MiB", id="large"),
         (None, "cannot read"),

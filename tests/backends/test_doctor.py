@@ -7,7 +7,7 @@ from pytest_rocprof.backends import remedies
 from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.cli import main
 from pytest_rocprof.devices import visible_gpus
-from tests.standin import install
+from tests.standin import install, install_wheel
 from tests.standin.sysfs import write_files
 
 
@@ -39,9 +39,10 @@ def test_a_working_machine(doctor, machine, release):
     machine(release=release)
     status, text = doctor()
     assert status == 0, text
-    assert "0: gfx942, 304 CUs: 2100 MHz, 250 W" in text
+    assert "0: gfx942, 304 CUs, PCI id 1002:74a1: 2100 MHz, 250 W" in text
     assert "cache: TCC_HIT_sum TCC_MISS_sum" in text
     assert "ok: rocprofv3 recorded __amd_rocclr_fillBufferAligned from HIP in all 5 rounds, on AMD Instinct" in text
+    assert ("OccupancyPercent" in text) == (release != "6.2")
     assert "ok: it counted SQ_WAVES" in text
     assert "warning" not in text
 
@@ -51,7 +52,7 @@ def test_a_working_machine(doctor, machine, release):
     [
         ("no_output", "without rocprofiler-register"),
         ("abort_at_start", "SIGABRT. Two copies of LLVM"),
-        ("hang_at_start", "hung. The system's rocprofv3 can clash"),
+        ("hang_at_start", "hung. This rocprofv3 clashes"),
         ("abort_at_exit", "a second profiler"),
         ("wrong_clock", "its clock is not the one expected"),
     ],
@@ -70,8 +71,21 @@ def test_warnings(doctor, machine, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "wheels")
     status, text = doctor()
     assert status == 0
-    for warning in ("it is in use by 1 other process", "The system's rocprofv3 can clash", "SQ_WAVES read zero"):
+    for warning in (
+        "it is in use by 1 other process",
+        "this environment has its own ROCm runtime",
+        "SQ_WAVES read zero",
+    ):
         assert f"warning: {warning}" in text
+
+
+def test_it_checks_the_backend_that_a_pytorch_wheel_falls_back_to(tmp_path, monkeypatch, capsys):
+    install_wheel(install(tmp_path, monkeypatch), monkeypatch)
+    monkeypatch.setattr("pytest_rocprof.backends.opencl.backend._has_gpu", lambda environment: False)
+    assert main(["doctor"]) == 0
+    check = " ".join(capsys.readouterr().out.partition("\nCheck\n")[2].split())
+    assert check.startswith("using the torch backend, because this PyTorch wheel brings its own ROCm runtime")
+    assert "ok: torch recorded vectorized_elementwise_kernel from PyTorch in all 5 rounds, on AMD Instinct" in check
 
 
 def test_nothing_private_is_printed(doctor, machine, tmp_path, monkeypatch):

@@ -1,13 +1,15 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from pytest_rocprof.backends import choose_backend
-from pytest_rocprof.backends.protocol import Request
+from pytest_rocprof.backends.protocol import Backlog, Request, backlog
 from pytest_rocprof.backends.rocprofv3.backend import Rocprofv3Backend
 from pytest_rocprof.backends.rocprofv3.tool import locate
+from pytest_rocprof.backends.rocprofv3.wheels import Wheels
 from pytest_rocprof.devices import visible_gpus
 from pytest_rocprof.errors import InputError, MeasureError
 from pytest_rocprof.model.device import Device
@@ -34,8 +36,10 @@ def test_every_release_gives_the_same_rounds(tmp_path, monkeypatch, release):
     assert (recorded.launches, recorded.durations) == ({KERNEL.name: 5}, {120_000})
     assert process.resources[KERNEL].lds_bytes == 512
     assert process.copies["host to device"].count == 5
-    assert list(trace.devices.values()) == [Device("AMD Instinct MI300X", "gfx942", 304)]
+    assert list(trace.devices.values()) == [Device("AMD Instinct MI300X", "gfx942", 304, pci_id="1002:74a1")]
     assert (trace.ranges.names, "hipLaunchKernel" in trace.calls.names) == (["step"], True)
+    launched_ns = trace.calls.start_ns[trace.calls.name == trace.calls.names.index("hipLaunchKernel")]
+    assert sorted(trace.dispatches.queued_ns) == sorted(launched_ns)
     [arguments] = standin.launches()
     assert ("rocpd" in arguments) == ("--disable-signal-handlers" in arguments) == release.startswith("7")
     assert process.versions.get("rocm") == (f"{release}.0" if release.startswith("7") else None)
@@ -44,8 +48,8 @@ def test_every_release_gives_the_same_rounds(tmp_path, monkeypatch, release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_counter_pass_gives_counters_and_no_durations(tmp_path, monkeypatch, release):
     install(tmp_path, monkeypatch, release=release)
-    recorded = record_in_child("rocprofv3", tmp_path, GEMM, counters=("SQ_WAVES", "GPU_UTIL"))
-    assert counter_means(recorded.parts) == {KERNEL: {"SQ_WAVES": (8, 5), "GPU_UTIL": (50, 5)}}
+    recorded = record_in_child("rocprofv3", tmp_path, GEMM, counters=("SQ_WAVES", "GRBM_COUNT"))
+    assert counter_means(recorded.parts) == {KERNEL: {"SQ_WAVES": (8, 5), "GRBM_COUNT": (50, 5)}}
     assert recorded.process is None
 
 
@@ -127,6 +131,8 @@ def test_output_that_was_cut_short_is_refused(tmp_path, monkeypatch, release):
     [
         ({"fault": "abort_at_start"}, (), "Two copies of LLVM"),
         ({"fault": "abort_at_exit"}, (), "a second profiler"),
+        ({"fault": "abort_on_strix"}, ("SQ_WAVES",), "on gfx1151. Upgrade"),
+        ({"fault": "abort_beside_igpu"}, ("SQ_WAVES",), "integrated gfx1036"),
         ({}, ("FETCH_SIZE", "WRITE_SIZE"), "do not fit in one pass"),
         ({"release": "6.3"}, ("GL2C_HIT",), "lacks one of the counters"),
     ],
@@ -146,14 +152,62 @@ def test_inherited_profiler_settings_are_dropped(tmp_path, monkeypatch):
     assert inherited.keys() & environment.keys() == {"ROCPROF_LOG_LEVEL"}
 
 
-def test_a_wheel_s_own_copy_is_given_its_root(tmp_path, monkeypatch):
-    wheel = install(tmp_path, monkeypatch).executable.parent
-    (tmp_path / "_rocm_sdk_core").mkdir()
-    moved = wheel.rename(tmp_path / "_rocm_sdk_core/bin")
-    environment = {**os.environ, "PYTEST_ROCPROF_ROCPROFV3": str(moved / "rocprofv3")}
-    command, _ = Rocprofv3Backend().launch(["true"], environment, Request(tmp_path))
-    assert command[command.index("--rocm-root") + 1] == str(moved.parent)
-    assert subprocess.run(command).returncode == 0
+def run_program(code, request, cwd, without=None):
+    """Run Python code that has `standin_gpu` under the backend, and return the backend and the finished process."""
+    request.folder.mkdir(exist_ok=True)
+    backend, program = Rocprofv3Backend(), [sys.executable, "-Sc", f"import os, standin_gpu\n{code}"]
+    command, environment = backend.launch(program, os.environ, request)
+    environment.pop(without, None)
+    return backend, subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
+
+
+LEAVES_ITS_FOLDER = """
+import shutil
+os.mkdir("scratch"), os.chdir("scratch")
+standin_gpu.launch("gemm", 10, count=1000)
+os.chdir(".."), shutil.rmtree("scratch")
+"""
+
+
+@pytest.mark.parametrize("without", [None, "ROCPROF_TMPDIR"])
+def test_the_working_directory_may_be_read_only_or_be_removed(tmp_path, monkeypatch, without):
+    """Without our setting, the stand-in must fail as the real tool does."""
+    install(tmp_path, monkeypatch)
+    request = Request(tmp_path / "first")
+    backend, _ = run_program(LEAVES_ITS_FOLDER, request, tmp_path, without)
+    assert [len(trace.dispatches) for trace in backend.collect(request)] == ([] if without else [1000])
+    backend, done = run_program("standin_gpu.launch('gemm')", Request(tmp_path / "second"), "/proc", without)
+    assert (done.returncode != 0, "writable" in (backend.explain(done.stderr) or "")) == (bool(without),) * 2
+
+
+@pytest.mark.parametrize("users_folder", [None, "big-disk"])
+def test_the_backlog_counts_dispatches_and_a_killed_run_leaves_the_checkout_clean(tmp_path, monkeypatch, users_folder):
+    install(tmp_path, monkeypatch)
+    monkeypatch.setenv("ROCPROF_TMPDIR", str(tmp_path / users_folder) if users_folder else "")
+    request, checkout = Request(tmp_path / "job"), tmp_path / "checkout"
+    checkout.mkdir()
+    backend, _ = run_program("standin_gpu.launch('gemm', 10, count=5000); os._exit(9)", request, checkout)
+    assert backlog(backend, request) == Backlog(5000, 5000 * 184)
+    assert list(checkout.iterdir()) == []
+    assert bool(list(tmp_path.glob("big-disk/**/*.dat"))) == bool(users_folder)
+    assert (backend.collect(request), list(tmp_path.glob("big-disk/*"))) == ([], [])
+
+
+@pytest.mark.parametrize("release", ["6.4", "7.0"])
+def test_the_backlog_shows_the_output_growing(tmp_path, monkeypatch, release):
+    install(tmp_path, monkeypatch, release=release, write_s=72e-6)
+    request, sizes = Request(tmp_path), set()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run_program, "standin_gpu.launch('gemm', 10, count=6000)", request, tmp_path)
+        while wait([running], timeout=0.01).not_done:
+            sizes.add(backlog(Rocprofv3Backend(), request).size_bytes)
+    assert len({size for size in sizes if size > 6000 * 184}) >= 2
+    [trace] = running.result()[0].collect(request)
+    assert (len(set(trace.dispatches.start_ns)), backlog(Rocprofv3Backend(), request).records) == (6000, 0)
+
+
+def test_a_backend_without_a_backlog_has_an_empty_one(tmp_path):
+    assert backlog(choose_backend("host", {}), Request(tmp_path)) == Backlog(0, 0)
 
 
 def test_a_tool_that_is_only_on_other_nodes_gets_flags_that_every_release_takes(tmp_path, monkeypatch):
@@ -173,12 +227,12 @@ def script(path, text=""):
 
 
 def test_search_order(tmp_path):
-    tools = [script(tmp_path / place / "bin/rocprofv3") for place in ("chosen", "venv", "rocm", "path")]
+    tools = [script(tmp_path / place / "bin/rocprofv3") for place in ("chosen", "core", "venv", "rocm", "path")]
     environment = {"ROCM_PATH": str(tmp_path / "rocm"), "PATH": str(tmp_path / "path/bin")}
-    python = str(tmp_path / "venv/bin/python")
-    assert locate({**environment, "PYTEST_ROCPROF_ROCPROFV3": str(tools[0])}, python) == str(tools[0])
+    wheels = Wheels(str(tmp_path / "venv/bin/python"), core=tmp_path / "core")
+    assert locate({**environment, "PYTEST_ROCPROF_ROCPROFV3": str(tools[0])}, wheels) == str(tools[0])
     for tool in tools[1:]:
-        assert locate(environment, python) == str(tool)
+        assert locate(environment, wheels) == str(tool)
         tool.unlink()
 
 

@@ -1,21 +1,30 @@
+import gzip
 import json
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 
 from pytest_rocprof.backends.protocol import Request
+from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.backends.torch.capture import TorchCapture
-from pytest_rocprof.backends.torch.events import count_lost
-from pytest_rocprof.devices import cpu_device
+from pytest_rocprof.backends.torch.events import MARK
+from pytest_rocprof.devices import cpu_device, visible_gpus
 from pytest_rocprof.errors import MeasureError
 from pytest_rocprof.model.device import Device
+from pytest_rocprof.model.rounds import StartIndex
 from pytest_rocprof.model.trace import Window
-from pytest_rocprof.readers import read_traces
 from tests.backends.measure import record
+from tests.standin import install, install_wheel
+
+MI300X = Device("AMD Instinct MI300X", "gfx942", 304, pci_id="1002:74a1")
 
 
 @pytest.fixture
@@ -79,7 +88,60 @@ def test_a_profiler_that_is_already_running_is_an_error(torch, capture):
         capture.start()
 
 
-def test_a_round_on_another_thread_is_an_error(torch, capture):
+@pytest.fixture
+def old_torch(torch, monkeypatch):
+    """A release from before the profiler could follow every thread."""
+    monkeypatch.setattr(torch._C._profiler, "_ExperimentalConfig", lambda verbose=False: None)
+    return torch
+
+
+def on_a_new_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(function).result()
+
+
+def test_work_on_other_threads_is_seen(torch, capture):
+    values = torch.ones(8)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+
+        def body():
+            values.sin()
+            pool.submit(values.cos).result()
+            on_a_new_thread(values.tan)
+
+        assert record(capture, body).launches == {"aten::sin": 5, "aten::cos": 5, "aten::tan": 5}
+    assert threading.getprofile() is None
+
+
+def test_pieces_of_an_operator_in_pytorchs_thread_pool_do_not_count_again(torch, capture, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    images, weight = torch.ones(8, 3, 32, 32, dtype=torch.float64), torch.ones(4, 3, 1, 3, 3, dtype=torch.float64)
+    volumes, counts = images[:, :, None], torch.ones(16, 64, 64, dtype=torch.int32)
+    recorded = record(capture, lambda: (torch.conv3d(volumes, weight), torch.bmm(counts, counts)))
+    assert recorded.launches == {"aten::conv3d": 5, "aten::bmm": 5}
+
+
+def test_a_pytorch_that_cannot_see_other_threads_refuses_their_work(old_torch, capture):
+    values = old_torch.ones(2**18)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert record(capture, values.sin).launches == {"aten::sin": 5}
+        for elsewhere in (on_a_new_thread, lambda function: pool.submit(function).result()):
+            with pytest.raises(MeasureError, match="ran code on another thread"):
+                record(capture, partial(elsewhere, values.cos), rounds=20)
+
+
+def test_auto_never_falls_back_to_the_cpu(torch, tmp_path, monkeypatch):
+    backend = TorchBackend()
+    backend.needs_gpu = True
+    monkeypatch.setattr(os, "environ", backend.launch([], os.environ, Request(tmp_path)).environment)
+    with pytest.raises(MeasureError, match="chosen to measure a GPU, but PyTorch finds none"):
+        TorchBackend().capture(Request(tmp_path)).start()
+
+
+def test_a_round_on_a_thread_that_is_not_recorded_is_an_error(old_torch, capture):
     capture.start()
     with ThreadPoolExecutor(1) as pool:
         window = Window(*pool.submit(lambda: (capture.now_ns(), capture.now_ns())).result())
@@ -88,7 +150,7 @@ def test_a_round_on_another_thread_is_an_error(torch, capture):
 
 
 @pytest.fixture
-def gpu(torch, monkeypatch):
+def gpu(torch, monkeypatch, tmp_path):
     """The real profiler and its real file, in which ranges named `call NAME` become calls on a pretended MI300X."""
     settings = SimpleNamespace(skew_us=0, lose=lambda event: False)
     real = torch.autograd.profiler.profile
@@ -101,7 +163,7 @@ def gpu(torch, monkeypatch):
             call.update(name=call["name"][5:], cat="cuda_runtime", args={"correlation": number})
             if call["name"] == "hipLaunchKernel":
                 kernel = {"name": "_Z4gemmv", "cat": "kernel", "ts": call["ts"] + settings.skew_us, "dur": 2.5}
-                document["traceEvents"].append(call | kernel | {"args": {"correlation": number, "device": 0}})
+                document["traceEvents"].append(call | kernel | {"args": {"correlation": number, "device": 2}})
         document["traceEvents"] = [event for event in document["traceEvents"] if not settings.lose(event)]
         Path(path).write_text(json.dumps(document))
 
@@ -122,7 +184,9 @@ def gpu(torch, monkeypatch):
     properties = SimpleNamespace(name="MI300X", gcnArchName="gfx942:sramecc+:xnack-", multi_processor_count=304)
     monkeypatch.setattr(torch.autograd.profiler, "profile", Profile)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: properties)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", [properties].__getitem__)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setenv("PYTEST_ROCPROF_SYSFS", str(tmp_path))
     monkeypatch.setattr(torch.version, "hip", "6.4.4")
     return settings
 
@@ -134,7 +198,7 @@ def test_kernels_stay_in_the_round_that_launched_them(gpu, capture, tmp_path, sk
     [trace], [part] = recorded.traces, recorded.parts
     assert (recorded.launches, recorded.durations) == ({"gemm()": 5}, {2500})
     assert part.dispatches.round.tolist() == [0, 1, 2, 3, 4]
-    assert (trace.devices, trace.dropped) == ({0: Device("MI300X", "gfx942", 304)}, 0)
+    assert (trace.devices, trace.dropped) == ({2: Device("MI300X", "gfx942", 304)}, 0)
     assert (len(trace.ranges), len(trace.calls), list(tmp_path.iterdir())) == (0, 0, [])
 
 
@@ -151,9 +215,63 @@ def test_lost_records_are_noticed(gpu, capture, lose):
     assert record(capture, gpu.call).traces[0].dropped == 1
 
 
-def test_real_traces_show_no_loss(corpus):
-    traces = [trace for path in sorted(corpus.glob("kineto/**/*.json.gz")) for trace in read_traces(path)]
-    assert traces
-    for trace in traces:
-        everything = Window(int(trace.calls.start_ns.min()), int(trace.calls.start_ns.max()))
-        assert count_lost(trace, [everything]) == 0, trace.source
+@pytest.fixture
+def rocm_torch(tmp_path, monkeypatch):
+    """Imports the stand-in's ROCm PyTorch on a machine with two CPUs and four GPUs, of which some are visible."""
+
+    def load(visible, tracer="roctracer"):
+        install_wheel(install(tmp_path, monkeypatch, gpus=4), monkeypatch, tracer=tracer)
+        cards = [gpu.device.card for gpu in visible_gpus(os.environ)]
+        for name, value in visible.items():
+            monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+        return import_module("torch"), cards
+
+    return load
+
+
+@pytest.mark.parametrize("tracer", ["roctracer", "rocprofiler-sdk"])
+@pytest.mark.parametrize(
+    ("visible", "ordinal", "physical"),
+    [
+        ({}, 0, 0),
+        ({}, 2, 2),
+        ({}, 3, 3),
+        ({"HIP": "3"}, 0, 3),
+        ({"ROCR": "2"}, 0, 2),
+        ({"ROCR": "3,0,2", "HIP": "2,1"}, 1, 0),
+    ],
+)
+def test_kinetos_device_number_is_not_an_ordinal_on_rocm(rocm_torch, capture, tracer, visible, ordinal, physical):
+    torch, cards = rocm_torch(visible, tracer)
+    torch.launch("an earlier test's kernel", device=0)
+    [device] = record(capture, lambda: torch.launch("gemm", device=ordinal)).traces[0].devices.values()
+    assert (device, device.card) == (MI300X, cards[physical])
+
+
+@pytest.mark.parametrize("has_sysfs", [True, False])
+def test_real_rocm_traces_with_one_gpu_visible(corpus, rocm_torch, capture, monkeypatch, has_sysfs):
+    """Each trace is handed to the capture as the profiler's own, with a mark before and after its work."""
+    torch, cards = rocm_torch({"HIP": "0"})
+    if not has_sysfs:
+        monkeypatch.setenv("PYTEST_ROCPROF_SYSFS", os.devnull)
+    paths = sorted(corpus.glob("kineto/**/*.json.gz"))
+    assert paths
+    for path in paths if has_sysfs else paths[:1]:
+        document = json.loads(gzip.decompress(path.read_bytes()))
+        events = document["traceEvents"]
+        kernels = [event for event in events if event.get("cat") == "kernel"]
+        calls = [event for event in events if event.get("cat") == "cuda_runtime"]
+        edges_us = min(event["ts"] for event in calls) - 1, max(event["ts"] + event["dur"] for event in calls + kernels)
+        window = Window(0, round((edges_us[1] - edges_us[0]) * 1000))
+        for time_ns, time_us in zip(window, edges_us, strict=True):
+            events.append(calls[0] | {"cat": "user_annotation", "name": f"{MARK}{time_ns}", "ts": time_us, "args": {}})
+        events.append(
+            calls[0] | {"name": "hipDeviceSynchronize", "ts": edges_us[1] + 1, "args": {"correlation": 2**40}}
+        )
+        results = SimpleNamespace(save=lambda to, document=document: Path(to).write_text(json.dumps(document)))
+        monkeypatch.setattr(torch.autograd.profiler, "profile", partial(MagicMock, kineto_results=results))
+        capture.start()
+        trace = capture.stop({"": [window]})
+        [device] = trace.devices.values()
+        assert (device.architecture, device.card, trace.dropped) == ("gfx942", cards[0] if has_sysfs else "", 0), path
+        assert len(StartIndex(trace.dispatches.queued_ns).within([window]).row) == len(kernels), path

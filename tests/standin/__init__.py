@@ -30,7 +30,7 @@ from pathlib import Path
 import pytest
 
 from .launcher import make_parser, version_text
-from .sysfs import make_sysfs
+from .sysfs import make_sysfs, write_files
 
 HERE = Path(__file__).parent
 RELEASES = ("6.2", "6.3", "6.4", "7.0", "7.13")
@@ -38,6 +38,8 @@ FAULTS = {
     "no_output": "exits 0 and writes nothing, as with an HSA runtime that lacks rocprofiler-register",
     "abort_at_start": "two copies of LLVM",
     "hang_at_start": "a wheel's own profiler library",
+    "abort_on_strix": "ROCm 7.2.0 on gfx1151, when counters are collected",
+    "abort_beside_igpu": "ROCm 7.1.1 on a machine that has a gfx1036, when counters are collected",
     "abort_at_exit": "a second tool in the process",
     "hang_at_exit": "never finishes writing",
     "cut_short": "the output ends early",
@@ -109,6 +111,29 @@ def install(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
     return standin
+
+
+def install_wheel(standin, monkeypatch, *, files=("torch/lib/libhsa-runtime64.so",), tracer="roctracer"):
+    """Put a ROCm PyTorch and `files` on the import path, and the stand-in rocprofv3 on PATH as the system's.
+
+    By default this is a wheel from pytorch.org. `tracer` is what its profiler uses: roctracer or rocprofiler-sdk.
+    """
+    site = standin.folder / "site-packages"
+    shutil.copytree(HERE / "wheel", site)
+    agents = json.loads((standin.folder / "settings.json").read_text())["agents"]
+    version = "__version__ = '2.9.1+rocm6.4'\ncuda = None\nhip = '6.4.43484'"
+    machine = json.dumps({"agents": agents, "tracer": tracer})
+    write_files(site, {"torch/version.py": version, "torch/machine.json": machine, **dict.fromkeys(files, "")})
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(standin.executable.parent), prepend=os.pathsep)
+    monkeypatch.delenv("PYTEST_ROCPROF_ROCPROFV3")
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    # The real PyTorch cannot be imported twice, so it is put back afterwards.
+    for name in ("torch", "torch.version"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    return site
 
 
 @cache

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from ...devices import cpu_device
+from ...model.clock import monotonic_ns
 from ...model.device import Device
 from ...model.kernel import Kernel, Resources
 from ...model.trace import Trace, Window
@@ -70,6 +72,7 @@ class OpenclCapture:
         self._evictors: dict[Any, Callable[[Any], object]] = {}
         self._running: list[_Command] = []
         self._finished: list[_Command] = []
+        self._queued_ns: list[int] = []
         self._decoded = 0
         for function in (_LAUNCH, *_COPIES):
             if hasattr(_native, function):
@@ -79,7 +82,7 @@ class OpenclCapture:
 
     def start(self) -> None:
         self._recording = Recording()
-        self._running, self._finished = [], []
+        self._running, self._finished, self._queued_ns = [], [], []
 
     def synchronize(self) -> None:
         # A round's events are read at the next call, which is outside its window.
@@ -89,12 +92,13 @@ class OpenclCapture:
             queue.timed.finish()
 
     def now_ns(self) -> int:
-        return time.perf_counter_ns()
+        return monotonic_ns()
 
     def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace:
         self.synchronize()
         self._decode()
         trace = (self._recording or Recording()).trace()
+        trace.dispatches.queued_ns = np.array(self._queued_ns, np.int64)
         for device, number in self._devices.items():
             trace.devices[number] = _describe(device)
             trace.versions.update({"opencl driver": device.driver_version, "pyopencl": cl.VERSION_TEXT})
@@ -183,6 +187,7 @@ class OpenclCapture:
             start_ns, end_ns = (ns + offsets[queue.device] for ns in (event.profile.start, event.profile.end))
             if function == _LAUNCH:
                 self._recording.launch(detail, start_ns, end_ns, queue.device, queue.number, number)
+                self._queued_ns.append(called_ns)
             else:
                 self._recording.copies.add(_COPIES[function], start_ns, end_ns, queue.device, number, detail)
             if self._api_calls:
@@ -222,7 +227,10 @@ def _describe(device: Any) -> Device:
         return cpu_device()
     name = device.name.strip()
     if "cl_amd_device_attribute_query" in device.extensions:  # AMD names a device by its architecture.
-        return Device(device.board_name_amd.strip(), name.partition(":")[0], device.max_compute_units)
+        pci_id = ""
+        with suppress(cl.Error, AttributeError):  # Older drivers and builds of pyopencl lack this query.
+            pci_id = f"{device.vendor_id:04x}:{device.pcie_id_amd:04x}"
+        return Device(device.board_name_amd.strip(), name.partition(":")[0], device.max_compute_units, pci_id=pci_id)
     return Device(name, compute_units=device.max_compute_units)
 
 

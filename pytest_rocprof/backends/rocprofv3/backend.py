@@ -1,18 +1,19 @@
-"""AMD's own profiler. It wraps the measuring process and all that it starts, and writes files when each exits."""
+"""AMD's own profiler. It records the measuring process and its children, and writes files as each one exits."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
-import time
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...devices import amd
 from ...errors import MeasureError
+from ...model.clock import boot_ns
 from ...model.device import Device
 from ...model.trace import Trace, Window
 from .. import remedies
@@ -20,6 +21,7 @@ from ..profiler_guard import ProfilerGuard
 from ..protocol import Backlog, Capture, CounterPlan, Launch, Request
 from .hip import Hip
 from .tool import EXECUTABLE_VARIABLE, NAME, Tool, inspect, locate
+from .wheels import Wheels, find_wheels
 
 _OUTPUT, _SPOOL = "rocprofv3", "spool"
 #: The size of a dispatch in rocprofv3's temporary files, from ROCm 6.2 to 7.0.
@@ -27,7 +29,8 @@ _RECORD_BYTES = 184
 _KERNEL_FILES = ("*_kernel_trace.csv", "*_counter_collection.csv", "*_results.db")
 #: Counting serialises kernels, and collectives that wait for each other would then deadlock.
 _COLLECTIVES = r"(nccl|rccl|msccl|NCCL|RCCL|MSCCL)\w*[Kk]ernel"
-#: The other ROCPROF_ variables are flags by another name, and would change what is recorded.
+_TMPDIR = "ROCPROF_TMPDIR"
+#: Other ROCPROF_ variables act like command-line flags, and would change what is recorded.
 _HARMLESS = ("ROCPROF_LOG_LEVEL",)
 
 
@@ -38,38 +41,52 @@ class Rocprofv3Backend:
 
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
+        self._wheels: dict[tuple[str, ...], Wheels] = {}
+        # What the latest launch used, for the counters and the remedies that depend on it.
+        self._launched = Tool(NAME)
+        self._clash: str | None = None
 
-    def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
+    def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool, command: Sequence[str] = ()) -> str | None:
         chosen = environment.get(EXECUTABLE_VARIABLE)
-        path = locate(environment)
+        path = locate(environment, self.wheels(environment, command))
         if path is None and chosen:
             return f"{chosen} is not an executable file. Correct --rocprof-executable or {EXECUTABLE_VARIABLE}."
-        if need_gpu and not chosen and not amd.amd_gpus(environment):
-            return _no_gpu(environment)
+        if need_gpu and not chosen and (reason := amd.why_no_gpu(environment)):
+            return reason
         if path is None:
             return (
-                "rocprofv3 is not beside the interpreter, in ROCM_PATH, on PATH or in /opt/rocm. "
+                "rocprofv3 is not in this Python environment, in ROCM_PATH, on PATH or in /opt/rocm. "
                 "Install ROCm's rocprofiler-sdk package (6.2 or later), or give its path with --rocprof-executable."
             )
         if "librocprofiler-sdk-tool" in environment.get("ROCP_TOOL_LIBRARIES", ""):
             return "this process is already running under rocprofv3. Run it directly: it starts rocprofv3 itself."
         try:
-            self.tool(environment)
+            self.tool(environment, command)
         except MeasureError as error:
             return str(error)
         return None
 
-    def tool(self, environment: Mapping[str, str], python: str = sys.executable) -> Tool:
-        path = locate(environment, python)
-        if path is None:  # A cluster's login node need not have what its GPU nodes have.
+    def wheels(self, environment: Mapping[str, str], command: Sequence[str] = ()) -> Wheels:
+        if tuple(command) not in self._wheels:
+            self._wheels[tuple(command)] = find_wheels(command, environment)
+        return self._wheels[tuple(command)]
+
+    def tool(self, environment: Mapping[str, str], command: Sequence[str] = ()) -> Tool:
+        """The rocprofv3 for measuring `command`, which by default is this interpreter."""
+        path = locate(environment, self.wheels(environment, command))
+        if path is None:  # A cluster's login node may lack what its GPU nodes have.
             return Tool(environment.get(EXECUTABLE_VARIABLE) or NAME)
         if path not in self._tools:
             self._tools[path] = inspect(path, environment)
         return self._tools[path]
 
+    def clash(self, environment: Mapping[str, str], command: Sequence[str] = ()) -> str | None:
+        """Why the wheels that `command` can import are likely to fail under this rocprofv3, if they are."""
+        return self.wheels(environment, command).clash(self.tool(environment, command).path)
+
     def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
-        is_python = os.path.isabs(command[0]) and os.path.basename(command[0]).startswith("python")
-        tool = self.tool(environment, command[0] if is_python else sys.executable)
+        tool = self._launched = self.tool(environment, command)
+        self._clash = self.clash(environment, command)
         _note_machine(request.folder, 0, environment, tool.versions)
         # A process that has started PyTorch exports ROCPROFILER_REGISTER_LIBRARY, and its children record nothing.
         cleaned = {
@@ -77,8 +94,7 @@ class Rocprofv3Backend:
             for name, value in environment.items()
             if name != "ROCPROFILER_REGISTER_LIBRARY" and (name in _HARMLESS or not name.startswith("ROCPROF_"))
         }
-        # By default rocprofv3 keeps its temporary files in whatever the working directory is at the time.
-        cleaned["ROCPROF_TMPDIR"] = str(request.folder.absolute() / _SPOOL)
+        cleaned[_TMPDIR] = str(_make_spool(request.folder, environment.get(_TMPDIR)))
         return Launch([tool.path, *_arguments(tool, request), "--", *command], cleaned)
 
     def capture(self, request: Request) -> Capture:
@@ -91,29 +107,35 @@ class Rocprofv3Backend:
 
     def collect(self, request: Request) -> list[Trace]:
         from ...readers import read_traces
+        from ...readers.ranges import call_times
 
-        output = request.folder / _OUTPUT
+        output, spool = request.folder / _OUTPUT, request.folder / _SPOOL
+        if spool.is_symlink():
+            shutil.rmtree(spool.resolve(), ignore_errors=True)
         if not any(next(output.rglob(pattern), None) for pattern in _KERNEL_FILES):
             return []
         cards, versions = _read_notes(request.folder)
         traces = list(read_traces(output))
         for trace in traces:
-            trace.devices = {key: replace(d, card=cards.get(d.card, d.card)) for key, d in trace.devices.items()}
+            trace.devices = {key: replace(d, **cards.get(d.card, {})) for key, d in trace.devices.items()}
             trace.versions.update(versions)
             trace.serialised |= bool(request.counters)
+            if (table := trace.dispatches).start_ns is not None and table.queued_ns is None:
+                table.queued_ns = call_times(trace.calls, table.correlation, table.start_ns)
         return traces
 
     def explain(self, output: str) -> str | None:
-        return remedies.find_remedy(remedies.ROCPROFV3, output)
+        likely = self._clash and f"The likely cause is that {self._clash}. {remedies.AVOID_CLASH}"
+        return remedies.find_remedy(remedies.ROCPROFV3, output) or likely
 
     def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
         from .counters import plan_counters
 
-        return plan_counters(names, device)
+        return plan_counters(names, device, on_6_2=self._launched.is_6_2)
 
 
 class Rocprofv3Capture:
-    """rocprofv3 records by itself, so all that is left is to keep time by its clock."""
+    """rocprofv3 does the recording. This only waits for the GPU, and reads the clock that rocprofv3 uses."""
 
     def __init__(self) -> None:
         self._hip = Hip()
@@ -129,7 +151,7 @@ class Rocprofv3Capture:
         self._hip.synchronize()
 
     def now_ns(self) -> int:
-        return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        return boot_ns()
 
     def stop(self, windows: Mapping[str, Sequence[Window]]) -> None:
         self._hip.release()
@@ -151,7 +173,7 @@ def _arguments(tool: Tool, request: Request) -> list[str]:
     arguments = ["--kernel-trace"]
     if not request.counters:
         arguments.append("--memory-copy-trace")
-    elif "--pmc" in tool.flags:
+    elif not tool.is_6_2:
         arguments += ["--pmc", *request.counters]
     else:
         listing = request.folder / "counters.txt"
@@ -171,6 +193,20 @@ def _arguments(tool: Tool, request: Request) -> list[str]:
     return [*arguments, "--output-format", tool.output_format, "-d", str(request.folder / _OUTPUT), "-o", "%pid%"]
 
 
+def _make_spool(folder: Path, users_choice: str | None) -> Path:
+    """Where rocprofv3 is to keep its temporary files.
+
+    Its default is the working directory at the time of its first flush, which may be read-only, or be removed by the
+    test. If the user has named a folder, we take a subfolder of it, and link to that so that its size can be watched.
+    """
+    spool = folder.absolute() / _SPOOL
+    if not users_choice:
+        return spool
+    if not spool.is_symlink():
+        spool.symlink_to(Path(users_choice).absolute() / f"rocprof-{os.urandom(8).hex()}")
+    return spool.readlink()
+
+
 def _size_bytes(folder: Path) -> int:
     total = 0
     for parent, _, names in os.walk(folder):
@@ -180,16 +216,12 @@ def _size_bytes(folder: Path) -> int:
     return total
 
 
-def _no_gpu(environment: Mapping[str, str]) -> str:
-    if amd.installed_gpus(environment):
-        settings = ", ".join(f"{name}={environment[name]}" for name in amd.VISIBILITY_VARIABLES if name in environment)
-        return f"every AMD GPU is hidden by {settings}."
-    return f"no AMD GPU is visible. {remedies.GPU_ACCESS}"
-
-
 def _note_machine(folder: Path, pid: int, environment: Mapping[str, str], versions: Mapping[str, str]) -> None:
-    """Save what the trace will lack. A measuring process's note outranks the gate's, which may be on another node."""
-    cards = {amd.slot_card(gpu.gpu_id): gpu.device.card for gpu in amd.installed_gpus(environment)}
+    """Save what the trace will lack. A measuring process's note overrides the gate's, which may run on another node."""
+    cards = {
+        amd.slot_card(gpu.gpu_id): {key: value for key in ("card", "pci_id") if (value := getattr(gpu.device, key))}
+        for gpu in amd.installed_gpus(environment)
+    }
     driver = amd.driver_version(environment)
     note = {"cards": cards, "versions": {**versions, **({"amdgpu": driver} if driver else {})}}
     folder.mkdir(parents=True, exist_ok=True)
@@ -198,7 +230,7 @@ def _note_machine(folder: Path, pid: int, environment: Mapping[str, str], versio
     unfinished.rename(unfinished.with_suffix(".note"))
 
 
-def _read_notes(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+def _read_notes(folder: Path) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     cards, versions = {}, {}
     for path in sorted(folder.glob("machine-*.note")):
         note = json.loads(path.read_text())

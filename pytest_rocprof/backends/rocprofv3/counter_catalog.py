@@ -1,4 +1,4 @@
-"""Which hardware counters each AMD architecture has, and what each one takes of a pass."""
+"""Which hardware counters each AMD architecture has, and how many slots of a pass each one needs."""
 
 from __future__ import annotations
 
@@ -12,24 +12,28 @@ class Family(NamedTuple):
     l2: str
     #: Whether it counts only in a stable power state.
     needs_stable_power: bool
-    #: Of the names in `PRESETS` and `INPUTS`, those that it lacks in some release.
+    #: The names in `PRESETS` and `INPUTS` that no release is known to have for it.
     lacks: frozenset[str] = frozenset()
+    #: Those that early releases lack. ROCm 6.2 aborts on them; from 6.4 on, a missing one just does not come back.
+    added_later: frozenset[str] = frozenset()
     sq_slots: int = 8
 
 
 _INSTINCT_ONLY = frozenset({"VALUUtilization", "VALUBusy", "SALUBusy", "MemUnitStalled", "MfmaUtil"})
 _PER_WAVE = frozenset({"VALUInsts", "SALUInsts", "Wavefronts", "LDSBankConflict"})
-_NEW_RADEON_LACKS = _INSTINCT_ONLY | {"WRITE_SIZE", "OccupancyPercent", "SQ_INSTS_VALU"}
+_OCCUPANCY = frozenset({"OccupancyPercent"})
 FAMILIES = (
-    Family(r"gfx9[45]\w", "TCC", False, _PER_WAVE | {"L2CacheHit", "GPUBusy", "MemUnitBusy"}),
-    Family(r"gfx90a", "TCC", False),
-    Family(r"gfx9\w\w", "TCC", False, frozenset({"OccupancyPercent", "MfmaUtil"})),
-    Family(r"gfx115\w", "GL2C", True, _NEW_RADEON_LACKS),
-    Family(r"gfx12\w\w", "GL2C", True, _NEW_RADEON_LACKS | {"GPUBusy", "MemUnitBusy"}, sq_slots=4),
-    Family(r"gfx1[01]\w\w", "GL2C", True, _INSTINCT_ONLY),
+    Family(
+        r"gfx9[45]\w", "TCC", False, _PER_WAVE | {"L2CacheHit", "GPUBusy", "MemUnitBusy"}, _OCCUPANCY | {"MfmaUtil"}
+    ),
+    Family(r"gfx90a", "TCC", False, added_later=_OCCUPANCY),
+    Family(r"gfx9\w\w", "TCC", False, _OCCUPANCY | {"MfmaUtil"}),
+    Family(r"gfx115\w", "GL2C", True, _INSTINCT_ONLY, _OCCUPANCY | {"WRITE_SIZE", "SQ_INSTS_VALU"}),
+    Family(r"gfx12\w\w", "GL2C", True, _INSTINCT_ONLY | {"GPUBusy"}, _OCCUPANCY | {"WRITE_SIZE", "MemUnitBusy"}, 4),
+    Family(r"gfx1[01]\w\w", "GL2C", True, _INSTINCT_ONLY, _OCCUPANCY | {"WRITE_SIZE"}),
 )
 
-#: `{l2}` stands for the family's block. What a family lacks is left out.
+#: `{l2}` is replaced by the family's L2 block. Counters that a family lacks are left out.
 PRESETS = {
     "occupancy": ("SQ_WAVES", "GPU_UTIL", "OccupancyPercent"),
     "cache": ("{l2}_HIT_sum", "{l2}_MISS_sum"),
@@ -57,14 +61,26 @@ INPUTS = {
     "LDSBankConflict": "SQ_LDS_BANK_CONFLICT SQ_LDS_IDX_ACTIVE GRBM_GUI_ACTIVE",
 }
 
-#: Counters per pass in each block. SQ's are in `Family`, and any other block is given one.
+#: Counters per pass in each block. SQ's number is in `Family`, and any other block is assumed to have one.
 SLOTS = {"TCC": 4, "GL2C": 4, "TCP": 4, "SPI": 6, "GRBM": 2, "TA": 2}
 
 #: No kernel can run and leave these at zero.
 NEVER_ZERO = re.compile(r"SQ_WAVES(_sum)?|GRBM_COUNT|GRBM_GUI_ACTIVE|GPU_UTIL|GPUBusy|Wavefronts")
 
-_RAW = re.compile(r"((SQC?|TCC|GL2C|TCP|TCA|SPI|GRBM|TA|TD|CPC|CPF)_\w+?)(_sum|_avr|_max|_min)?(\[\d+\])?", re.I | re.A)
+_RAW = re.compile(r"((SQC?|TCC|GL2C|TCP|TCA|SPI|GRBM|TA|TD|CPC|CPF)_\w+?)(_sum|_avr|_max|_min)?", re.I | re.A)
 _SPELLINGS = {name.lower(): name for name in (*PRESETS, *INPUTS, "FETCH_SIZE", "FetchSize", "WriteSize")}
+
+
+def check_name(name: str) -> str | None:
+    """Why this cannot be the name of a counter, or None if it can."""
+    if match := re.fullmatch(r"(\w+)\[\d+\]", name, re.ASCII):
+        return (
+            f"{name[:60]!r} names one hardware instance, which rocprofv3 cannot select. "
+            f"Ask for {match[1][:60]}, which is summed over all instances."
+        )
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        return f"{name[:60]!r} is not a counter's name. Give one such as SQ_WAVES, or a preset: {', '.join(PRESETS)}."
+    return None
 
 
 def family_of(architecture: str) -> Family | None:
@@ -74,12 +90,12 @@ def family_of(architecture: str) -> Family | None:
 def spelled(name: str) -> str:
     """A known name in the letter case that rocprofv3 wants; any other as it is."""
     if match := _RAW.fullmatch(name):
-        return match[1].upper() + (match[3] or "").lower() + (match[4] or "")
+        return match[1].upper() + (match[3] or "").lower()
     return _SPELLINGS.get(name.lower(), name)
 
 
 def inputs_of(name: str, family: Family) -> frozenset[str] | None:
-    """The hardware counters that collecting it takes; None if that is unknown."""
+    """The hardware counters that are needed to collect it, or None if they are not known."""
     if name in INPUTS:
         return frozenset(INPUTS[name].format(l2=family.l2).split())
     match = _RAW.fullmatch(name)

@@ -1,4 +1,4 @@
-"""From the counters that a user names to passes that fit the hardware, and back to values that can be trusted."""
+"""Splits the counters that a user names into passes that fit the hardware, and checks the values that come back."""
 
 from __future__ import annotations
 
@@ -14,30 +14,33 @@ from ...model.kernel import Kernel
 from ...model.run import Counter
 from ..protocol import CounterPlan
 from ..remedies import POWER_STATE
-from .counter_catalog import INPUTS, NEVER_ZERO, PRESETS, Family, family_of, fits, inputs_of, spelled
-from .pmc_file import COUNTER_NAME, read_pmc_file
-
-__all__ = ["plan_counters", "read_pmc_file", "screen_counters"]
+from .counter_catalog import INPUTS, NEVER_ZERO, PRESETS, Family, check_name, family_of, fits, inputs_of, spelled
 
 Means = dict[Kernel, dict[str, Counter]]
 
 _L2_EVENT = re.compile(r"(?:TCC|GL2C)(_(?:HIT|MISS)(?:_sum)?)")
-#: With no table for an architecture, each block is given its fewest slots.
+#: For an architecture that is not in the catalog, assume the fewest slots.
 _UNKNOWN_FAMILY = Family("", "TCC", False, sq_slots=4)
 
 
-def plan_counters(names: Sequence[str], device: Device) -> CounterPlan:
+def plan_counters(names: Sequence[str], device: Device, *, on_6_2: bool = False) -> CounterPlan:
     family = family_of(device.architecture)
     wanted, notes = [], []
     for name in dict.fromkeys(spelled(name.strip()) for name in names):
-        if not COUNTER_NAME.fullmatch(name):
-            raise UsageError(f"{name!r} is not a counter's name. Give one such as SQ_WAVES, or {', '.join(PRESETS)}.")
+        if problem := check_name(name):
+            raise UsageError(problem)
         if family is None and name in PRESETS:
             raise UsageError(f"the {name} preset has no counters for {device}. Name them, from `rocprofv3 -L`.")
         collected = _translate(name, family) if family else [name]
         if name not in PRESETS and collected != [name]:
             notes.append(f"{device.architecture} has no {name}, so it is taken from {' and '.join(collected)}.")
+        if family and on_6_2:
+            if name in family.added_later or (name in family.lacks and collected == [name]):
+                raise UsageError(f"ROCm 6.2 has no {name} for {device.architecture}. Remove it, or use a later ROCm.")
+            collected = [other for other in collected if other not in family.added_later]
         wanted += collected
+    if on_6_2:  # It reports GPU_UTIL once for each XCC, and their sum is no percentage.
+        wanted = [part for name in wanted for part in (INPUTS[name].split() if name == "GPU_UTIL" else [name])]
     if wanted and _needs_stable_power(device):
         notes.append(f"{device} is not in a stable power state, so some counters may read zero. {POWER_STATE}")
     return CounterPlan(_passes(dict.fromkeys(wanted), family or _UNKNOWN_FAMILY), tuple(notes))
@@ -46,21 +49,24 @@ def plan_counters(names: Sequence[str], device: Device) -> CounterPlan:
 def screen_counters(
     requested: Iterable[str], means: Mapping[Kernel, Mapping[str, Counter]], device: Device
 ) -> tuple[Means, list[str]]:
-    """Keep the values that are fit to store, and say what is wrong with the rest.
+    """Return the values that can be trusted, and a warning for each problem with the rest.
 
     `requested` holds the names and presets that the user gave. `means` is one test's, from all of its passes.
     """
     family = family_of(device.architecture) or _UNKNOWN_FAMILY
-    groups = (_translate(name, family) if name in PRESETS else [name] for name in map(spelled, requested))
+    named = list(map(spelled, requested))
+    groups = (_translate(name, family) if name in PRESETS else [name] for name in named)
     names = list(dict.fromkeys(name for group in groups for name in group))
+    # A preset asks for whatever this release has, so it is no fault if a later addition is missing.
+    optional = family.added_later & {member for name in named for member in PRESETS.get(name, ())}
     came_back = dict.fromkeys(name for counters in means.values() for name in counters)
-    dead = [name for name in came_back if _dead(name, means, device)]
-    good = {kernel: _usable(counters, dead, names) for kernel, counters in means.items()}
+    zeros = [name for name in came_back if _false_zero(name, means, device)]
+    good = {kernel: _usable(counters, zeros, names) for kernel, counters in means.items()}
     answered = {name for counters in means.values() for name in _usable(counters, (), names)}
-    warnings = [_missing(name) for name in names if name not in answered and not _unanswerable(name, came_back)]
-    if dead:
+    warnings = [_missing(name) for name in names if name not in answered | optional and not _no_rate(name, came_back)]
+    if zeros:
         cause = POWER_STATE if _needs_stable_power(device) else "Another profiler may be holding the GPU's counters."
-        warnings.append(f"{', '.join(dead)} read zero for every kernel, which is not stored. {cause}")
+        warnings.append(f"{', '.join(zeros)} read zero for every kernel, which is not stored. {cause}")
     return {kernel: counters for kernel, counters in good.items() if counters}, warnings
 
 
@@ -75,7 +81,7 @@ def _translate(name: str, family: Family) -> list[str]:
 
 
 def _passes(names: Iterable[str], family: Family) -> tuple[tuple[str, ...], ...]:
-    """First fit. A name that may not exist goes alone too, as ROCm 6.2 and 6.3 abort its whole pass."""
+    """First-fit packing. A name that may not exist gets its own pass, as ROCm 6.2 and 6.3 abort on an unknown name."""
     shared: list[dict[str, frozenset[str]]] = []
     alone = []
     for name in names:
@@ -100,20 +106,23 @@ def _needs_stable_power(device: Device) -> bool:
     return not any(level.startswith("profile_") for level in levels)
 
 
-def _dead(name: str, means: Mapping[Kernel, Mapping[str, Counter]], device: Device) -> bool:
-    """A zero can be true, as for bank conflicts. It is not where it cannot be, or where the GPU may not be counting."""
+def _false_zero(name: str, means: Mapping[Kernel, Mapping[str, Counter]], device: Device) -> bool:
+    """Whether it is zero for every kernel, and either cannot truly be zero, or the GPU may not have been counting."""
     if any(counters[name].mean for counters in means.values() if name in counters):
         return False
     return bool(NEVER_ZERO.fullmatch(name)) or _needs_stable_power(device)
 
 
-def _usable(counters: Mapping[str, Counter], dead: Sequence[str], requested: Sequence[str]) -> dict[str, Counter]:
-    """Without the dead, and with what can be had from the others under the name that the user asked for."""
-    kept = {name: counter for name, counter in counters.items() if name not in dead}
+def _usable(counters: Mapping[str, Counter], zeros: Sequence[str], requested: Sequence[str]) -> dict[str, Counter]:
+    """Drop the false zeros, and add the requested counters that can be computed from those that came back."""
+    kept = {name: counter for name, counter in counters.items() if name not in zeros}
     l2 = {match[1]: counter for name, counter in kept.items() if (match := _L2_EVENT.fullmatch(name))}
     hits, misses = (l2.get(f"{event}_sum") or l2.get(event) for event in ("_HIT", "_MISS"))
     if hits and misses and hits.mean + misses.mean:
         kept.setdefault("L2CacheHit", Counter(100 * hits.mean / (hits.mean + misses.mean), hits.dispatches))
+    active, cycles = (kept.get(name) for name in INPUTS["GPU_UTIL"].split())
+    if active and cycles and cycles.mean and {"GPU_UTIL", "GPUBusy"} & set(requested):
+        kept.setdefault("GPU_UTIL", Counter(100 * active.mean / cycles.mean, active.dispatches))
     for name in requested:
         match = _L2_EVENT.fullmatch(name)
         if source := (l2.get(match[1]) if match else kept.get("GPU_UTIL") if name == "GPUBusy" else None):
@@ -121,7 +130,7 @@ def _usable(counters: Mapping[str, Counter], dead: Sequence[str], requested: Seq
     return kept
 
 
-def _unanswerable(name: str, came_back: Iterable[str]) -> bool:
+def _no_rate(name: str, came_back: Iterable[str]) -> bool:
     """There is no hit rate where nothing reached the cache."""
     return name == "L2CacheHit" and any(map(_L2_EVENT.fullmatch, came_back))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 
+from ...devices.amd import GPU_ACCESS
 from ...errors import MeasureError
 from ..libraries import loaded_libraries
-from ..remedies import GPU_ACCESS
 
 _OUT_OF_MEMORY, _NO_DEVICE, _INVALID_DEVICE = 2, 100, 101
 _ADVICE = {
@@ -34,13 +34,13 @@ class Hip:
             if runtime.hipGetDeviceCount(ctypes.byref(count)) == _NO_DEVICE:
                 continue
             current = _current_device(runtime)
-            # hipDeviceSynchronize covers only the thread's current device, so that one is left for last.
+            # hipDeviceSynchronize covers only the thread's current device, so visit each, and end on the current one.
             for index in sorted(range(count.value), key=lambda index: index == current):
                 _call(runtime, "hipSetDevice", index)
                 _call(runtime, "hipDeviceSynchronize")
 
     def evict_caches(self) -> None:
-        """Overwrite the current GPU's caches. The memory is HIP's own, so it is no part of a framework's peak."""
+        """Overwrite the current GPU's caches. The memory comes straight from HIP, so PyTorch's peak leaves it out."""
         runtime, size = self._runtimes[0], ctypes.c_size_t(_EVICTION_BYTES)
         ballast = self._ballast.setdefault(_current_device(runtime), ctypes.c_void_p())
         if not ballast:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 
 from ...errors import InputError
-from .counter_catalog import spelled
+from ...text import to_text
+from .counter_catalog import check_name, spelled
 
-COUNTER_NAME = re.compile(r"[A-Za-z]\w*(\[\d+\])?", re.ASCII)
 #: Every counter of every architecture would take a few percent of this.
 MAX_BYTES = 2**20
 
-_SEPARATORS = re.compile(r"[\s,;\"'\ufeff\x1a]+")
+#: U+FFFD is what becomes of a no-break space in a file that is not Unicode.
+_SEPARATORS = re.compile(r"[\s,;\"'\ufeff\ufffd\x1a]+")
 _LINE = re.compile(r"(\w+) ?: ?(.*)")
 #: Filters of the older tools, which rocprofv3 ignores as well.
 _IGNORED = ("range", "gpu", "kernel")
@@ -33,8 +33,8 @@ def read_pmc_file(path: Path) -> list[tuple[str, ...]]:
                 "Write lines such as `pmc: SQ_WAVES GRBM_COUNT`, and start comments with #. JSON and YAML are not read."
             )
         for name in match[2].split():
-            if not COUNTER_NAME.fullmatch(name):
-                raise InputError(f"{path}, line {number}: {name[:60]!r} is not a counter's name. Correct or remove it.")
+            if problem := check_name(name):
+                raise InputError(f"{path}, line {number}: {problem}")
         groups.append(tuple(dict.fromkeys(map(spelled, match[2].split()))))
     if not any(groups):
         raise InputError(f"{path} names no counters. Add a line such as `pmc: SQ_WAVES GRBM_COUNT`.")
@@ -49,11 +49,7 @@ def _text(path: Path) -> str:
         raise InputError(f"cannot read the counter file {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MiB, too large for a list of counters. Give the `pmc:` file, not a trace.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data:
+    text = to_text(data)
+    if "\0" in text:
         raise InputError(f"{path} is not plain text. Save it as UTF-8, with lines such as `pmc: SQ_WAVES`.")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:  # Names are ASCII, so only comments and spaces depend on the guess.
-        return data.decode("cp1252", errors="replace")
+    return text

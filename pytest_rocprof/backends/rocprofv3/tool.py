@@ -6,13 +6,12 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import MeasureError
-from .. import remedies
+from .wheels import Wheels
 
 EXECUTABLE_VARIABLE = "PYTEST_ROCPROF_ROCPROFV3"
 NAME = "rocprofv3"
@@ -21,22 +20,28 @@ _PROBE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Tool:
-    """With only a path, it stands for the oldest release, whose flags every later one takes."""
+    """One rocprofv3. The defaults describe the oldest release, whose flags every later one accepts."""
 
     path: str
     flags: frozenset[str] = frozenset()
     output_format: str = "csv"
     versions: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def is_6_2(self) -> bool:
+        """Whether it must be treated as ROCm 6.2's, the only release without --pmc."""
+        return "--pmc" not in self.flags
 
-def locate(environment: Mapping[str, str], python: str = sys.executable) -> str | None:
-    """The one beside the interpreter comes first, as it is the only one sure to fit a wheel's own ROCm."""
+
+def locate(environment: Mapping[str, str], wheels: Wheels) -> str | None:
+    """The one that the user named; or else the wheels' own, as only that fits their ROCm; or else the system's."""
     search = environment.get("PATH", os.defpath)
     if chosen := environment.get(EXECUTABLE_VARIABLE):
         found = shutil.which(os.path.expanduser(chosen), path=search)
     else:
-        rocm = environment.get("ROCM_PATH")
-        folders = [os.path.dirname(python), os.path.join(rocm, "bin") if rocm else "", search, "/opt/rocm/bin"]
+        roots = [wheels.core, environment.get("ROCM_PATH")]
+        own, rocm = (os.path.join(root, "bin") if root else "" for root in roots)
+        folders = [own, os.path.dirname(wheels.python), rocm, search, "/opt/rocm/bin"]
         found = shutil.which(NAME, path=os.pathsep.join(filter(None, folders)))
     return found and os.path.abspath(found)
 
@@ -52,19 +57,6 @@ def inspect(path: str, environment: Mapping[str, str]) -> Tool:
             "Give the rocprofv3 of ROCm 6.2 or later with --rocprof-executable; rocprof and rocprofv2 are other tools."
         )
     return Tool(path, flags, "rocpd" if re.search(r"\brocpd\b", text) else "csv", _versions(path, flags, environment))
-
-
-def wheel_clash(path: str) -> str | None:
-    """The remedy, where this environment's wheels are known to break under this rocprofv3."""
-
-    def installed(pattern: str) -> bool:
-        return any(any(Path(folder).glob(pattern)) for folder in sys.path)
-
-    if "_rocm_sdk_core" in path:
-        return None
-    if os.path.dirname(path) == os.path.dirname(sys.executable):
-        return remedies.TWO_LLVMS if installed("_rocm_sdk_core") and installed("_rocm_sdk_devel") else None
-    return remedies.WHEEL_SDK if installed("_rocm_sdk_core") or installed("torch/lib/librocprofiler-sdk*") else None
 
 
 def _versions(path: str, flags: frozenset[str], environment: Mapping[str, str]) -> dict[str, str]:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...devices.amd import amd_gpus
+from ...devices.amd import why_no_gpu
 from ...devices.gpu import read_text
 from ...devices.nvidia import nvidia_gpus
 from .. import remedies
 from ..in_process import InProcessBackend
-from ..protocol import Capture, Request
+from ..protocol import Capture, Launch, Request
+
+#: Tells a measuring process that it must not fall back to the CPU.
+_NEEDS_GPU_VARIABLE = "PYTEST_ROCPROF_NEEDS_GPU"
 
 
 class TorchBackend(InProcessBackend):
     name = "torch"
     remedies = remedies.CUPTI
+    #: Set when `auto` chose it, as `auto` never measures the CPU.
+    needs_gpu = False
 
     def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
         spec = find_spec("torch")
@@ -25,16 +31,20 @@ class TorchBackend(InProcessBackend):
             return "PyTorch is not installed."
         if not need_gpu:
             return None
-        # Importing torch to ask would take seconds, and spoil the environment that rocprofv3's children inherit.
+        # Importing torch to ask would take seconds, and would change the environment that measuring processes inherit.
         version = read_text(Path(spec.origin).with_name("version.py"))
         built_for = re.findall(r"(?m)^(hip|cuda)\b[^=\n]*= *['\"]", version)
         if not built_for:
             return "this PyTorch is built for the CPU only."
         if "hip" in built_for:
-            return None if amd_gpus(environment) else "this PyTorch is built for ROCm, but no AMD GPU is visible."
+            reason = why_no_gpu(environment)
+            return reason and f"this PyTorch is built for ROCm, but {reason}"
         return None if nvidia_gpus(environment) else "this PyTorch is built for CUDA, but no NVIDIA GPU is visible."
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
+        return Launch(list(command), {**environment, _NEEDS_GPU_VARIABLE: "1" if self.needs_gpu else ""})
 
     def capture(self, request: Request) -> Capture:
         from .capture import TorchCapture
 
-        return TorchCapture(request)
+        return TorchCapture(request, needs_gpu=bool(os.environ.get(_NEEDS_GPU_VARIABLE)))

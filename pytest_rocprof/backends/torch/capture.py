@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from ...devices import amd, cpu_device, nvidia
 from ...devices.memory import devices_in_use, started_torch_cuda
 from ...errors import MeasureError
+from ...model.clock import monotonic_ns
 from ...model.device import Device
 from ...model.trace import Trace, Window
 from ..cupti.cuda import Cuda
@@ -19,15 +19,20 @@ from ..profiler_guard import ProfilerGuard
 from ..protocol import Request
 from ..rocprofv3.hip import Hip
 from .events import MARK, align, count_lost, operators
+from .threads import PythonThreads
+
+#: In the header of a trace file, this shows that Kineto recorded through rocprofiler-sdk and not through roctracer.
+_FROM_SDK, _HEADER_BYTES = b'"rocprofiler-sdk_version"', 2**20
 
 
 class TorchCapture:
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, *, needs_gpu: bool = False) -> None:
+        self._request, self._needs_gpu = request, needs_gpu
         self._guard = ProfilerGuard("torch", allow_cpu=False)
         self._torch: Any = None
         self._profile: Any = None
-        self._on_gpu = False
+        self._on_gpu = self._sees_all_threads = False
+        self._threads: PythonThreads | None = None
         self._hip, self._cuda, self._host = Hip(), Cuda(), HostCapture()
 
     def start(self) -> None:
@@ -35,14 +40,21 @@ class TorchCapture:
         import torch
 
         self._torch, self._on_gpu = torch, torch.cuda.is_available()
+        if self._needs_gpu and not self._on_gpu:
+            raise MeasureError(
+                "the torch backend was chosen to measure a GPU, but PyTorch finds none. Run `rocprof-gate doctor`, "
+                "or measure on the CPU with --rocprof-backend=torch."
+            )
         if torch.autograd._profiler_enabled():
             raise MeasureError(
                 "torch.profiler is already running, and the torch backend needs it for itself. "
                 "Move that profiling to a test without the gpu_profile marker."
             )
-        on_gpu = {"use_device": "cuda", "use_kineto": True}
-        self._profile = torch.autograd.profiler.profile(**(on_gpu if self._on_gpu else {"use_kineto": True}))
+        options = {"use_device": "cuda"} if self._on_gpu else _all_threads(torch)
+        self._profile = torch.autograd.profiler.profile(use_kineto=True, **options)
         self._profile.__enter__()
+        self._sees_all_threads = bool(options)  # A GPU's kernels are recorded whichever thread launches them.
+        self._threads = None if self._on_gpu else PythonThreads()
         self._guard.arm()
 
     def synchronize(self) -> None:
@@ -51,28 +63,37 @@ class TorchCapture:
                 cuda.synchronize(index)
 
     def now_ns(self) -> int:
-        """Each reading leaves a mark in the profile, by which its events are put on our clock."""
-        now_ns = time.perf_counter_ns()
+        """Each reading also leaves a mark in the profile, which `align` uses to move its events to our clock."""
+        now_ns = monotonic_ns()
         if self._profile is not None:
             with self._torch.autograd.profiler.record_function(f"{MARK}{now_ns}"):
                 pass
+        if self._threads and not self._sees_all_threads:
+            self._threads.sample(now_ns)
         return now_ns
 
     def stop(self, windows: Mapping[str, Sequence[Window]]) -> Trace:
-        profile, self._profile = self._profile, None
+        profile, threads, self._profile, self._threads = self._profile, self._threads, None, None
         try:
             profile.__exit__(None, None, None)
             self._hip.release()
             self._cuda.release()
         finally:
+            if threads:
+                threads.close()
             self._guard.disarm()
         rounds = [window for region in windows.values() for window in region]
-        if self._on_gpu:
+        if threads is None:
             trace = self._kernels(profile.kineto_results)
         else:
-            trace = operators(profile.kineto_results.events())
+            trace = operators(profile.kineto_results.events(), threads.ids if self._sees_all_threads else None)
             trace.devices = {0: cpu_device()}
         align(trace, rounds)
+        if threads and not self._sees_all_threads and threads.worked_in(rounds):
+            raise MeasureError(
+                "the test ran code on another thread, and this PyTorch's profiler records only one thread on the CPU. "
+                "Upgrade PyTorch, do the work on the test's own thread, or use --rocprof-backend=host."
+            )
         trace.dropped += count_lost(trace, rounds)
         if not self._request.api_calls:
             trace.calls = Trace().calls
@@ -94,24 +115,51 @@ class TorchCapture:
             )
 
     def _kernels(self, results: Any) -> Trace:
-        """Through the trace file, as only that has launch shapes on every release."""
+        """Save the trace and read it back, as only the file has launch shapes on every release."""
         from ...readers import read_traces
 
         path = self._request.folder / f"torch-{os.getpid()}.json"
         try:
             results.save(str(path))
             [trace] = read_traces(path)
+            with path.open("rb") as file:
+                from_sdk = _FROM_SDK in file.read(_HEADER_BYTES)
         finally:
             path.unlink(missing_ok=True)
-        used = trace.dispatches.device
-        trace.devices = {index: self._device(index) for index in set(() if used is None else used.tolist())}
+        cuda, used = self._torch.cuda, trace.dispatches.device
+        trace.devices = {
+            number: _amd_device(cuda, number, from_sdk) if self._torch.version.hip else _nvidia_device(cuda, number)
+            for number in set(() if used is None else used.tolist())
+        }
         return trace
 
-    def _device(self, index: int) -> Device:
-        given = self._torch.cuda.get_device_properties(index)
-        if not self._torch.version.hip:
-            card = nvidia.uuid_card(str(given.uuid)) if hasattr(given, "uuid") else ""
-            return Device(given.name, f"sm_{given.major}{given.minor}", given.multi_processor_count, card)
-        device = Device(given.name, given.gcnArchName.partition(":")[0], given.multi_processor_count)
-        gpus = amd.amd_gpus(os.environ)
-        return replace(device, card=gpus[index].device.card) if index < len(gpus) else device
+
+def _all_threads(torch: Any) -> dict[str, Any]:
+    """The profiler's options for recording every thread. Empty on a PyTorch that cannot."""
+    try:
+        return {"experimental_config": torch._C._profiler._ExperimentalConfig(profile_all_threads=True)}
+    except TypeError:
+        return {}
+
+
+def _nvidia_device(cuda: Any, ordinal: int) -> Device:
+    given = cuda.get_device_properties(ordinal)
+    card = nvidia.uuid_card(str(given.uuid)) if hasattr(given, "uuid") else ""
+    pci_id = next((gpu.device.pci_id for gpu in nvidia.nvidia_gpus(os.environ) if gpu.device.card == card), "")
+    return Device(given.name, f"sm_{given.major}{given.minor}", given.multi_processor_count, card, pci_id)
+
+
+def _amd_device(cuda: Any, number: int, from_sdk: bool) -> Device:
+    """The GPU behind Kineto's device number, which on ROCm is not PyTorch's ordinal.
+
+    roctracer gives the HSA node, which counts the CPUs first. rocprofiler-sdk gives the position among the machine's
+    GPUs. Neither changes when a variable hides or reorders GPUs.
+    """
+    gpus = amd.amd_gpus(os.environ)
+    if len(gpus) != cuda.device_count():  # sysfs is missing, or a variable was changed after HIP had started.
+        gpus = []
+    numbers = [gpu.physical_index if from_sdk else gpu.node for gpu in gpus]
+    ordinal = numbers.index(number) if number in numbers else next(iter(devices_in_use(cuda)), cuda.current_device())
+    given = cuda.get_device_properties(ordinal)
+    device = Device(given.name, given.gcnArchName.partition(":")[0], given.multi_processor_count)
+    return replace(device, card=gpus[ordinal].device.card, pci_id=gpus[ordinal].device.pci_id) if gpus else device

@@ -1,9 +1,9 @@
-"""From what torch.profiler recorded to a trace on our own clock. Nothing here imports torch."""
+"""Turns what torch.profiler recorded into a trace on our own clock. Nothing here imports torch."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,24 @@ from ...model.trace import Ints, Spans, Trace, Window
 from ...readers.ranges import call_times
 from ..recording import Recording
 
-#: Starts the name of an empty range, whose rest is our clock's time just before it.
+#: A mark is an empty range in the profile. Its name is this text, followed by the time on our clock.
 MARK = "pytest-rocprof at "
-#: Bookkeeping that holds real operators, or does no work of the test's.
+#: Events that only wrap real operators, or that are the profiler's own work.
 _NOT_OPERATORS = ("autograd::engine::", "TorchDynamo Cache Lookup", "PyTorch Profiler", "[", "profiler::")
 #: Compiled frames are numbered as they are met, which depends on the tests that ran before.
 _FRAME_NUMBER = re.compile(r"(?<=^Torch-Compiled Region).*")
 _LAUNCH_CALL = re.compile(r"(cuda|cu|hip)(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel")
 
 
-def operators(events: Iterable[Any]) -> Trace:
-    """Each thread's outermost operators as its kernels, so that no time counts twice."""
+def operators(events: Iterable[Any], python_threads: Container[int] | None = None) -> Trace:
+    """Treat each thread's outermost operators as kernels, so that no time is counted twice.
+
+    Where every thread was recorded, give `python_threads`. An operator on any other thread is then left out if it
+    starts while a Python thread is in an operator: it is a piece of that one, running in PyTorch's thread pool.
+    """
     recording, marks = Recording(), {}
     reach_ns: dict[int, int] = {}
+    python_reach_ns = 0
     for event in sorted(events, key=lambda event: (event.start_ns(), -event.duration_ns())):
         name, thread, start_ns = event.name(), event.start_thread_id(), event.start_ns()
         if name.startswith(MARK):
@@ -36,6 +41,10 @@ def operators(events: Iterable[Any]) -> Trace:
             event.is_user_annotation() or name.startswith(_NOT_OPERATORS)
         ):
             reach_ns[thread] = start_ns + event.duration_ns()
+            if python_threads is None or event.device_resource_id() in python_threads:
+                python_reach_ns = max(python_reach_ns, reach_ns[thread])
+            elif start_ns < python_reach_ns:
+                continue
             kernel = recording.kernel(Kernel(_FRAME_NUMBER.sub("", name)), Resources())
             recording.launch(kernel, start_ns, reach_ns[thread], 0, thread, event.correlation_id())
     trace, times = recording.trace(), np.array(list(marks.values()), np.int64)
@@ -46,8 +55,8 @@ def operators(events: Iterable[Any]) -> Trace:
 def align(trace: Trace, windows: Sequence[Window]) -> None:
     """Move a trace to our clock, and take the marks out of it.
 
-    The profiler converts from the CPU's and the GPU's clocks, and can be microseconds out. So work stays between the
-    two marks that its launch call lay between.
+    The profiler's conversion of GPU timestamps can be wrong by microseconds. So a kernel or a copy is kept between the
+    same two marks as the call that launched it, which is found by its correlation id.
     """
     ranges, table = trace.ranges, trace.dispatches
     stamps = np.array([int(name[len(MARK) :]) if name.startswith(MARK) else -1 for name in ranges.names], np.int64)
@@ -56,8 +65,8 @@ def align(trace: Trace, windows: Sequence[Window]) -> None:
     theirs, ours = ranges.start_ns[is_mark][order], stamps[ranges.name][is_mark][order]
     if not np.isin(np.asarray(windows, np.int64), ours).all():
         raise MeasureError(
-            "torch.profiler did not record every round. It follows only the thread that started the test, "
-            "and must not be stopped or paused: enter regions on that thread, or choose another backend."
+            "torch.profiler did not record every round. It must not be stopped or paused, and may follow only the "
+            "test's own thread. Enter regions on that thread, or choose another backend."
         )
     if not len(ours):
         return
@@ -84,15 +93,15 @@ def align(trace: Trace, windows: Sequence[Window]) -> None:
 
 
 def count_lost(trace: Trace, windows: Sequence[Window]) -> int:
-    """The profiler only logs that its buffers overflowed, so losses are told from the gaps that they leave."""
+    """Count launch calls without a kernel. The profiler reports an overflow of its buffers only in its log."""
     calls, launched = trace.calls, trace.dispatches.correlation
     if not len(calls) or not windows or calls.correlation is None:
         return 0
     rows = StartIndex(calls.start_ns).within(windows).row
     names = [calls.names[index] for index in calls.name[rows]]
-    # The profiler synchronises as it stops, so a whole trace has a call after the last round.
+    # The profiler synchronises as it stops, so a complete trace has a call after the last round.
     lost = int(calls.start_ns.max() < max(window.end_ns for window in windows))
-    if not any("BeginCapture" in name for name in names):  # A launch into a graph runs nothing.
+    if not any("BeginCapture" in name for name in names):  # A launch that is captured into a graph runs nothing.
         launches = calls.correlation[rows[np.array([bool(_LAUNCH_CALL.match(name)) for name in names], np.bool_)]]
         lost += int((~np.isin(launches, () if launched is None else launched)).sum())
     return lost

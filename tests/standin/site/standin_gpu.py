@@ -92,7 +92,7 @@ def launch(name, ns=100_000, *, grid=(65536, 1, 1), block=(256, 1, 1), device=0,
     """
     if JOB is None:
         return
-    agent, wanted = _visible()[device], JOB["counters"]
+    agent, wanted = visible(JOB["agents"])[device], JOB["counters"]
     if wanted and JOB["kernel_exclude_regex"] and re.search(JOB["kernel_exclude_regex"], name):
         wanted = []
     if wanted and re.search("[nr]ccl", name):
@@ -124,7 +124,10 @@ def _run(table, call, device, ns, details, count=1):
     called, ns, same = _now(), round(ns), {"id": _next_id(count), "count": count}
     start = max(called + 1, _busy_until_ns.get(device, 0))
     end = _busy_until_ns[device] = start + count * ns
-    _record(table, {**details, **same, "agent": _visible()[device], "start": start, "end": start + ns, "step": ns})
+    _record(
+        table,
+        {**details, **same, "agent": visible(JOB["agents"])[device], "start": start, "end": start + ns, "step": ns},
+    )
     _record("calls", {"name": call, **same, "start": called, "end": called + 1})
     if hip:
         hip.standin_busy(device, ctypes.c_longlong(end))
@@ -142,8 +145,8 @@ def _now():
     return clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
-def _visible():
-    agents = JOB["agents"]
+def visible(agents):
+    """The GPUs that HIP shows."""
     hip_variable = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
     for variable in ("ROCR_VISIBLE_DEVICES", hip_variable):
         if variable in os.environ:
@@ -182,7 +185,7 @@ if JOB is not None:
         import ctypes
 
         hip, _on_fill = ctypes.CDLL(JOB["hip"]), ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_size_t)(_fill)
-        hip.standin_setup(len(_visible()), _on_fill)
+        hip.standin_setup(len(visible(JOB["agents"])), _on_fill)
 
 if __name__ == "__main__":
     for _ in range(int(sys.argv[3]) if len(sys.argv) > 3 else 1):
