@@ -122,6 +122,12 @@ CUPTI = (
         "Another profiler holds CUPTI. Do not run the gate under Nsight, or beside Proton or JAX's profiler.",
     ),
     Remedy(
+        "CUPTI finds no driver",
+        ("CUPTI_ERROR_UNKNOWN", "with error (999)"),
+        "CUPTI found no usable NVIDIA driver. Check that `nvidia-smi` works here (a container needs --gpus), and that "
+        "its CUDA version is not older than this CUPTI's.",
+    ),
+    Remedy(
         "CUPTI does not fit the driver",
         ("CUPTI_ERROR_NOT_INITIALIZED", "CUPTI_ERROR_NOT_COMPATIBLE", "CUPTI_ERROR_INVALID_DEVICE"),
         "This CUPTI may not fit the driver or the GPU. Install the CUPTI wheel of your framework's CUDA version.",

@@ -161,7 +161,7 @@ def gpu(torch, monkeypatch, tmp_path):
         calls = [event for event in document["traceEvents"] if event["name"].startswith("call ")]
         for number, call in enumerate(calls, 1):
             call.update(name=call["name"][5:], cat="cuda_runtime", args={"correlation": number})
-            if call["name"] == "hipLaunchKernel":
+            if "Launch" in call["name"]:
                 kernel = {"name": "_Z4gemmv", "cat": "kernel", "ts": call["ts"] + settings.skew_us, "dur": 2.5}
                 document["traceEvents"].append(call | kernel | {"args": {"correlation": number, "device": 2}})
         document["traceEvents"] = [event for event in document["traceEvents"] if not settings.lose(event)]
@@ -210,9 +210,10 @@ def test_kernels_stay_in_the_round_that_launched_them(gpu, capture, tmp_path, sk
     ],
     ids=["one kernel", "everything after a full buffer"],
 )
-def test_lost_records_are_noticed(gpu, capture, lose):
+@pytest.mark.parametrize("call", ["hipLaunchKernel", "hipGraphLaunch"])
+def test_lost_records_are_noticed(gpu, capture, lose, call):
     gpu.lose = lose
-    assert record(capture, gpu.call).traces[0].dropped == 1
+    assert record(capture, partial(gpu.call, call)).traces[0].dropped == 1
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...devices import amd, cpu_device, nvidia
+from ...devices import amd, cpu_device
 from ...devices.memory import devices_in_use, started_torch_cuda
 from ...errors import MeasureError
 from ...model.clock import monotonic_ns
@@ -128,7 +128,7 @@ class TorchCapture:
             path.unlink(missing_ok=True)
         cuda, used = self._torch.cuda, trace.dispatches.device
         trace.devices = {
-            number: _amd_device(cuda, number, from_sdk) if self._torch.version.hip else _nvidia_device(cuda, number)
+            number: _amd_device(cuda, number, from_sdk) if self._torch.version.hip else self._cuda.device(number)
             for number in set(() if used is None else used.tolist())
         }
         return trace
@@ -140,13 +140,6 @@ def _all_threads(torch: Any) -> dict[str, Any]:
         return {"experimental_config": torch._C._profiler._ExperimentalConfig(profile_all_threads=True)}
     except TypeError:
         return {}
-
-
-def _nvidia_device(cuda: Any, ordinal: int) -> Device:
-    given = cuda.get_device_properties(ordinal)
-    card = nvidia.uuid_card(str(given.uuid)) if hasattr(given, "uuid") else ""
-    pci_id = next((gpu.device.pci_id for gpu in nvidia.nvidia_gpus(os.environ) if gpu.device.card == card), "")
-    return Device(given.name, f"sm_{given.major}{given.minor}", given.multi_processor_count, card, pci_id)
 
 
 def _amd_device(cuda: Any, number: int, from_sdk: bool) -> Device:

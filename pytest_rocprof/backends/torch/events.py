@@ -22,6 +22,7 @@ _NOT_OPERATORS = ("autograd::engine::", "TorchDynamo Cache Lookup", "PyTorch Pro
 #: Compiled frames are numbered as they are met, which depends on the tests that ran before.
 _FRAME_NUMBER = re.compile(r"(?<=^Torch-Compiled Region).*")
 _LAUNCH_CALL = re.compile(r"(cuda|cu|hip)(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel")
+_GRAPH_CALL = re.compile(r"(cuda|cu|hip)GraphLaunch")
 
 
 def operators(events: Iterable[Any], python_threads: Container[int] | None = None) -> Trace:
@@ -94,7 +95,8 @@ def align(trace: Trace, windows: Sequence[Window]) -> None:
 
 def count_lost(trace: Trace, windows: Sequence[Window]) -> int:
     """Count launch calls without a kernel. The profiler reports an overflow of its buffers only in its log."""
-    calls, launched = trace.calls, trace.dispatches.correlation
+    calls, ids = trace.calls, (trace.dispatches.correlation, trace.copies.correlation)
+    kernels, copies = (np.empty(0, np.int64) if column is None else column for column in ids)
     if not len(calls) or not windows or calls.correlation is None:
         return 0
     rows = StartIndex(calls.start_ns).within(windows).row
@@ -102,6 +104,14 @@ def count_lost(trace: Trace, windows: Sequence[Window]) -> int:
     # The profiler synchronises as it stops, so a complete trace has a call after the last round.
     lost = int(calls.start_ns.max() < max(window.end_ns for window in windows))
     if not any("BeginCapture" in name for name in names):  # A launch that is captured into a graph runs nothing.
-        launches = calls.correlation[rows[np.array([bool(_LAUNCH_CALL.match(name)) for name in names], np.bool_)]]
-        lost += int((~np.isin(launches, () if launched is None else launched)).sum())
+        lost += _unanswered(calls.correlation[rows], names, _LAUNCH_CALL, kernels)
+    # If some kernels match no call, they may be a graph's, so a replay without kernels proves nothing.
+    if np.isin(kernels, calls.correlation).all():
+        lost += _unanswered(calls.correlation[rows], names, _GRAPH_CALL, np.concatenate([kernels, copies]))
     return lost
+
+
+def _unanswered(ids: Ints, names: Sequence[str], pattern: re.Pattern[str], recorded: Ints) -> int:
+    """How many of the calls that match the pattern have no recorded work with their correlation id."""
+    matching = ids[np.array([bool(pattern.match(name)) for name in names], np.bool_)]
+    return int((~np.isin(matching, recorded)).sum())
