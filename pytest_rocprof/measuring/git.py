@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -35,3 +36,12 @@ def stamped(run: Run, folder: Path) -> Run:
     except (MeasureError, ValueError):
         commit, moment = "", datetime.now(timezone.utc)
     return replace(run, commit=commit, date=moment.strftime("%Y-%m-%dT%H:%M:%SZ"))
+
+
+def ref_for(commit: str, folder: Path) -> str:
+    """A ref to suggest for --rocprof-against: the baseline's commit, or the main branch if a squash has removed it."""
+    for ref in filter(None, (commit[:12], "origin/main", "origin/master", "main", "master")):
+        with suppress(MeasureError):
+            git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+            return ref
+    return commit[:12] or "main"
