@@ -21,8 +21,8 @@ from pytest_rocprof.errors import MeasureError
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.rounds import StartIndex
 from pytest_rocprof.model.trace import Window
-from tests.backends.measure import record
-from tests.standin import install, install_wheel
+from tests.backends.measure import record, record_in_child
+from tests.standin import install, install_wheel, nvidia
 
 MI300X = Device("AMD Instinct MI300X", "gfx942", 304, pci_id="1002:74a1")
 
@@ -276,3 +276,16 @@ def test_real_rocm_traces_with_one_gpu_visible(corpus, rocm_torch, capture, monk
         [device] = trace.devices.values()
         assert (device.architecture, device.card, trace.dropped) == ("gfx942", cards[0] if has_sysfs else "", 0), path
         assert len(StartIndex(trace.dispatches.queued_ns).within([window]).row) == len(kernels), path
+
+
+def test_an_nvidia_gpu_is_described_as_the_cupti_backend_describes_it(tmp_path, tmp_path_factory, monkeypatch):
+    install_wheel(install(tmp_path, monkeypatch, gpus=2), monkeypatch, tracer="rocprofiler-sdk")
+    nvidia.install(tmp_path_factory, monkeypatch)
+    source = """
+    import ctypes, torch
+    driver, torch.version.hip, torch.version.cuda = ctypes.CDLL("libcuda.so.1"), None, "13.0"
+    def body():
+        torch.launch("gemm", device=1)
+    """
+    [trace] = record_in_child("torch", tmp_path, source).traces
+    assert trace.devices == {1: Device("NVIDIA H100", "sm_90", 132, pci_id="10de:2330")}

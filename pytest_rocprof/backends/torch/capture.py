@@ -126,6 +126,8 @@ class TorchCapture:
                 from_sdk = _FROM_SDK in file.read(_HEADER_BYTES)
         finally:
             path.unlink(missing_ok=True)
+        if not self._torch.version.hip:
+            self._cuda.synchronize()  # This finds the driver, which describes the devices.
         cuda, used = self._torch.cuda, trace.dispatches.device
         trace.devices = {
             number: _amd_device(cuda, number, from_sdk) if self._torch.version.hip else self._cuda.device(number)
