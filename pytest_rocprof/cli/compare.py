@@ -14,8 +14,9 @@ from ..analysis.comparison.values import Comparison, Result, Verdict
 from ..errors import UsageError
 from ..model.identity import differs_only_in_device, is_guess, same_kind
 from ..model.merge import merge
-from ..model.run import IMPORTED, Run, collector_paused, typeable_id
+from ..model.run import IMPORTED, TIMINGS, Run, collector_paused, typeable_id
 from . import run_inputs, verdicts
+from .traces.columns import add_columns, columns_of
 
 _PATHS_SHOWN = 3
 
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--vs", nargs="+", type=Path, metavar="CURRENT", help="all paths before this are the baseline")
     run_inputs.add_by_range(parser)
+    add_columns(parser)
     verdicts.add_verdict_options(parser)
 
 
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     new = {file.resolve() for path in after for file in store.find_runs(path)}
     if old != new and (both := old & new):
         raise UsageError(f"{min(both)} is on both sides, which would hide a change. Keep each side in its own folder.")
-    current = run_inputs.read_merged(after, by_range=args.by_range)
+    current = run_inputs.read_merged(after, by_range=args.by_range, columns=columns_of(args))
     chosen = _baselines(stored, current, args)
     baseline = merge(chosen.values())
     comparison = replace(compare_runs(baseline, current, settings), sources=(_shown(list(chosen)), _shown(after)))
@@ -63,7 +65,7 @@ def _baselines(stored: dict[Path, list[Path]], current: Run, args: argparse.Name
     runs: dict[Path, Run] = {}
     for path, files in stored.items():
         runs |= {file: store.read_run(file) for file in files} or {
-            path: run_inputs.read_trace(path, by_range=args.by_range)
+            path: run_inputs.read_trace(path, by_range=args.by_range, columns=columns_of(args))
         }
     alike = {file: each for file, each in runs.items() if same_kind(each, current)}
     chosen = {file: each for file, each in alike.items() if not is_guess(each, current)} or alike
@@ -87,6 +89,8 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
     typed = {argument.partition("=")[0] for argument in args.arguments}
     criteria = [f"--{name}={vars(args)[name]}" for name in ("threshold", "floor", "gate") if f"--{name}" in typed]
     flags = [flag for flag in ("--by-range", "--strict", "--allow-other-device") if flag in typed]
+    flags += [f"--{name}-column={title}" for name in ("key", "time") for title in vars(args)[f"{name}_column"]]
+    flags += [f"--time-unit={args.time_unit}"] if args.time_unit else []
     sides = [*args.paths, "--vs", *args.vs] if args.vs else args.paths
     reproduce = shlex.join(["rocprof-gate", "compare", *map(str, sides), *flags, *criteria])
 
@@ -101,7 +105,7 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
         for key, result in comparison.tests.items()
     }
     for_all = {"accept": shlex.join([*accept, *criteria])} if accept else {}
-    if comparison.unconfirmed:
+    if comparison.unconfirmed and comparison.backend != TIMINGS:
         for_all["against"] = _against(comparison)
     return replace(comparison, tests=tests, commands=for_all)
 

@@ -15,6 +15,7 @@ from ..model.units import plural
 from ..reports.text import log_safe
 from ..reports.traces import tables
 from . import EXIT_OK, run_inputs
+from .traces.columns import add_columns, columns_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the .json file to write")
     run_inputs.add_by_range(parser)
+    add_columns(parser)
     parser.add_argument("--format", choices=tables.FORMATS, default="table", help="how to say what was written (table)")
 
 
 def run(args: argparse.Namespace) -> int:
     store.check_run_path(args.output)
     # The result of an earlier merge may lie in a folder of inputs. It would bring old processes back.
-    earlier = args.output.resolve()
-    merged = merge(run_inputs.read_runs(args.paths, by_range=args.by_range, wanted=lambda f: f.resolve() != earlier))
+    runs = run_inputs.read_runs(args.paths, by_range=args.by_range, columns=columns_of(args), output=args.output)
+    merged = merge(runs)
     if problem := absent_shards(merged):
         raise InputError(problem)
     store.check_replaceable(args.output, merged)

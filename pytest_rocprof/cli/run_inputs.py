@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import store
+from ..errors import UsageError
 from ..model.merge import merge
 from ..model.run import Run
+
+if TYPE_CHECKING:
+    from ..readers.timings import Columns
 
 
 def add_by_range(parser: argparse.ArgumentParser) -> None:
@@ -17,25 +22,42 @@ def add_by_range(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_runs(paths: Sequence[Path], *, by_range: bool, wanted: Callable[[Path], bool] = lambda _: True) -> list[Run]:
-    """Read each file once, however often it is named. `wanted` can leave out stored runs that a folder holds."""
+def read_runs(
+    paths: Sequence[Path], *, by_range: bool, columns: Columns | None = None, output: Path | None = None
+) -> list[Run]:
+    """Read each file once, however often it is named. If a folder holds `output`, that file is left out."""
     runs: dict[Path, Run] = {}
     for path in paths:
-        files = [file for file in store.find_runs(path) if file == path or wanted(file)]
+        stored = store.find_runs(path)
+        files = [file for file in stored if file == path or not output or file.resolve() != output.resolve()]
         if files:
+            _refuse_traces_beside(path, stored)
             runs |= {file.resolve(): run for file, run in store.read_folder(path, files).items()}
         elif path.resolve() not in runs:
-            runs[path.resolve()] = read_trace(path, by_range=by_range)
+            runs[path.resolve()] = read_trace(path, by_range=by_range, columns=columns)
     return list(runs.values())
 
 
-def read_merged(paths: Sequence[Path], *, by_range: bool) -> Run:
-    return merge(read_runs(paths, by_range=by_range))
+def read_merged(paths: Sequence[Path], *, by_range: bool, columns: Columns | None = None) -> Run:
+    return merge(read_runs(paths, by_range=by_range, columns=columns))
 
 
-def read_trace(path: Path, *, by_range: bool) -> Run:
+def read_trace(path: Path, *, by_range: bool, columns: Columns | None = None) -> Run:
     from ..readers.runs import read_run
     from .traces.progress import progress_bar
 
     with progress_bar() as progress:
-        return read_run(path, by_range=by_range, progress=progress)
+        return read_run(path, by_range=by_range, progress=progress, columns=columns)
+
+
+def _refuse_traces_beside(path: Path, stored: list[Path]) -> None:
+    """A stored run that was left in a folder of new traces would be judged in their place."""
+    if not path.is_dir() or {file for file in path.rglob("*") if file.is_file()} <= set(stored):
+        return
+    from ..readers import trace_files
+
+    for trace in trace_files(path):
+        raise UsageError(
+            f"{path} holds both a stored run, {stored[0]}, and a trace, {trace}. One of them may be left over from an "
+            "earlier job. Delete that one, or name the files to use."
+        )

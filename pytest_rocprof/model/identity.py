@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..errors import MismatchError
 from .device import Device
-from .run import IMPORTED, Run
+from .run import IMPORTED, TIMINGS, Run
 
 OVERRIDE = "--rocprof-allow-other-device (--allow-other-device for rocprof-gate)"
 #: The part of a product's name that tells it from its relatives: MI300X, 7900, W7900.
@@ -17,7 +17,8 @@ _MODEL_NUMBER = re.compile(r"\b(?!gfx|0x)[a-z]*\d{2,}[a-z]*\b")
 
 def describe(run: Run) -> str:
     device = f"{run.device}, PCI id {run.device.pci_id}" if run.device.pci_id else run.device
-    return f"{device}, " + ("from a trace file" if run.backend == IMPORTED else f"with the {run.backend} backend")
+    sources = {IMPORTED: "from a trace file", TIMINGS: "from a program's own timings"}
+    return f"{device}, {sources.get(run.backend, f'with the {run.backend} backend')}"
 
 
 def same_kind(first: Run, second: Run) -> bool:

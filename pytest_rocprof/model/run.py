@@ -16,6 +16,8 @@ from .samples import Samples
 
 #: The backend of a run that was read from trace files.
 IMPORTED = "trace"
+#: The backend of a run that was read from a program's own timings, such as Google Benchmark's.
+TIMINGS = "timings"
 #: The backend whose times are the host's, not a device's.
 HOST = "host"
 #: The id of the one test that a trace makes when it is not split by range.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,26 +23,40 @@ from .schema import LONGEST_NS, Damage, Series
 #: Far above any real count, and low enough that arithmetic on ranks cannot overflow.
 _MOST_SAMPLES = 2**40
 _MOST_SHARDS = 10_000
-_NO_RESOURCES = Resources()
+_RESOURCES_OF_ROW = attrgetter("vgpr", "agpr", "sgpr", "lds_bytes", "scratch_bytes")
 
 _Value = TypeVar("_Value")
 _Place = tuple[object, ...]
 
 
-class _Tables(NamedTuple):
-    kernels: dict[str, Kernel]
-    resources: dict[str, Resources]
-    environments: dict[str, schema.Environment]
+class _Tables:
+    """The rows that processes refer to by key."""
+
+    def __init__(self, document: schema.Document[Any]) -> None:
+        self.environments = {"": schema.Environment(), **document.environments}
+        self.kernels = {
+            key: Kernel(_look_up(document.names, row.name, "names", ("kernels", key)), row.grid, row.block)
+            for key, row in document.kernels.items()
+        }
+        self._resources = {key: _resources(_RESOURCES_OF_ROW(row)) for key, row in document.kernels.items()}
+        self._known: dict[tuple[str, ...], tuple[list[Kernel], dict[Kernel, Resources]]] = {}
+
+    def of(self, keys: tuple[str, ...], place: _Place) -> tuple[list[Kernel], dict[Kernel, Resources]]:
+        """These kernels and their resources. A test's processes mostly have the same ones, and share the result."""
+        if keys not in self._known:
+            kernels = [_look_up(self.kernels, key, "kernels", place) for key in keys]
+            used = {self.kernels[key]: resources for key in keys if (resources := self._resources[key])}
+            self._known[keys] = kernels, used
+        return self._known[keys]
 
 
-def decode(document: schema.Document) -> Run:
-    tables = _Tables({}, {}, {"": schema.Environment(), **document.environments})
-    for key, row in document.kernels.items():
-        name = _look_up(document.names, row.name, "names", ("kernels", key))
-        tables.kernels[key] = Kernel(name, row.grid, row.block)
-        used = Resources(*map(_optional, (row.vgpr, row.agpr, row.sgpr, row.lds_bytes, row.scratch_bytes)))
-        if used != _NO_RESOURCES:
-            tables.resources[key] = used
+@lru_cache(maxsize=1024)
+def _resources(counts: tuple[int | UnsetType, ...]) -> Resources | None:
+    return None if set(counts) == {UNSET} else Resources(*map(_optional, counts))
+
+
+def decode(document: schema.Document[Any]) -> Run:
+    tables = _Tables(document)
     shards = document.shards or schema.Shards(0, [])
     if not max(shards.held, default=0) <= shards.count <= _MOST_SHARDS:
         raise Damage(f"shards are numbered from 1 to their count, which is at most {_MOST_SHARDS:,}", "shards")
@@ -70,7 +86,7 @@ def _criteria(stored: schema.Criteria) -> Criteria:
     return Criteria(**values)
 
 
-def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
+def _entry(test: schema.Test[Any], tables: _Tables, place: _Place) -> Entry:
     counters = {
         _look_up(tables.kernels, key, "kernels", place): {name: Counter(*pair) for name, pair in values.items()}
         for key, values in test.counters.items()
@@ -81,7 +97,7 @@ def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
             _process(each, samples, tables, (*place, "processes", n)) for n, each in enumerate(test.processes)
         ),
         counters=counters,
-        criteria=_criteria(test.criteria or schema.Criteria()),
+        criteria=_criteria(test.criteria) if test.criteria else Criteria(),
         inputs=test.inputs,
         location=_optional(test.location),
         error=test.error,
@@ -93,12 +109,9 @@ def _entry(test: schema.Test, tables: _Tables, place: _Place) -> Entry:
     )
 
 
-def _process(process: schema.Process, samples: Iterator[Samples], tables: _Tables, place: _Place) -> Process:
+def _process(process: schema.Process[Any], samples: Iterator[Samples], tables: _Tables, place: _Place) -> Process:
     """`samples` yields this process's series next, in the order of `_series_of`."""
-    try:
-        kernels = [tables.kernels[key] for key in process.kernels]
-    except KeyError as error:
-        raise Damage(f'"{error.args[0]}" is not in the "kernels" table', *place) from None
+    kernels, resources = tables.of(tuple(process.kernels), place)
     environment = _look_up(tables.environments, process.environment, "environments", place)
     of_rounds = dict(zip(_series_of_rounds(process), samples, strict=False))
     if process.busy == schema.SAME_AS_TOTAL:
@@ -106,7 +119,7 @@ def _process(process: schema.Process, samples: Iterator[Samples], tables: _Table
     return Process(
         copies=dict(zip(process.copies, samples, strict=False)),
         kernels=dict(zip(kernels, samples, strict=False)),
-        resources={tables.kernels[key]: tables.resources[key] for key in process.kernels if key in tables.resources},
+        resources=resources,
         copy_bytes=process.copy_bytes,
         device_ns=process.device_ns,
         readings=process.readings,
@@ -116,36 +129,37 @@ def _process(process: schema.Process, samples: Iterator[Samples], tables: _Table
     )
 
 
-def _series_of_rounds(process: schema.Process) -> dict[str, Series]:
+def _series_of_rounds(process: schema.Process[Any]) -> dict[str, Series]:
     members = {"total": process.total, "host": process.host, "busy": process.busy, "reference": process.reference}
     return {name: series for name, series in members.items() if isinstance(series, list)}
 
 
-def _series_of(process: schema.Process) -> tuple[dict[str, Series], ...]:
+def _series_of(process: schema.Process[Any]) -> tuple[dict[str, Series], ...]:
     return _series_of_rounds(process), process.copies, process.kernels
 
 
-def _samples(test: schema.Test, place: _Place) -> Iterator[Samples]:
+def _samples(test: schema.Test[Any], place: _Place) -> Iterator[Samples]:
     """Decode all of a test's series in one array, as a numpy call for each would take most of the loading time."""
     series = list(chain.from_iterable(group.values() for each in test.processes for group in _series_of(each)))
     if not series:
         return iter(())
-    lengths = np.fromiter(map(len, series), np.int64, len(series))
-    ends = lengths.cumsum()
-    starts = ends - lengths
-    values = np.fromiter(chain.from_iterable(series), np.int64, ends[-1])
-    counts, kept = values[starts], lengths - 1
+    text = msgspec.json.encode(series)[1:-1].translate(None, b" \t\r\n")
+    if text.translate(None, b"0123456789,") != b"[]" * len(series) or b"[]" in text:
+        raise Damage("samples must be lists of whole numbers", *place)
+    # A -1 marks the start of each series. Its count follows, and then its steps.
+    values = np.fromstring(text.replace(b"[", b"-1,").replace(b"]", b""), np.int64, sep=",")
+    marks = np.flatnonzero(values < 0)
+    ends = np.append(marks[1:], len(values))
+    counts, kept = values[marks + 1], ends - marks - 2
     ns = values.cumsum()
-    ns -= ns[starts].repeat(lengths)
-    miscounted = (kept < np.minimum(counts, MIN_KEPT)) | (kept > counts) | (counts > _MOST_SAMPLES)
-    if miscounted.any() or ns.max() > LONGEST_NS:
-        first = int(np.argmax(miscounted | (np.maximum.reduceat(ns, starts) > LONGEST_NS)))
+    ns -= ns[marks + 1].repeat(ends - marks)
+    miscounted = (kept < np.clip(counts, 1, MIN_KEPT)) | (kept > counts) | (counts > _MOST_SAMPLES)
+    too_long = np.maximum.reduceat(np.maximum(ns, values), marks) > LONGEST_NS
+    for bad in np.flatnonzero(miscounted | too_long):
         keys = [(n, key) for n, each in enumerate(test.processes) for group in _series_of(each) for key in group]
-        problem = f"it holds {kept[first]} durations, which does not fit its count of {counts[first]}"
-        raise Damage(
-            problem if miscounted[first] else "a duration is impossibly long", *place, "processes", *keys[first]
-        )
-    pieces = [ns[start:end] for start, end in zip((starts + 1).tolist(), ends.tolist(), strict=True)]
+        problem = f"it holds {kept[bad]} durations, which does not fit its count of {counts[bad]}"
+        raise Damage(problem if miscounted[bad] else "a duration is impossibly long", *place, "processes", *keys[bad])
+    pieces = [ns[start:end] for start, end in zip((marks + 2).tolist(), ends.tolist(), strict=True)]
     return map(Samples, pieces, counts.tolist())
 
 

@@ -68,7 +68,7 @@ def require_one_commit(path: Path, runs: Mapping[Path, Run]) -> None:
 @collector_paused()
 def read_run(path: Path) -> Run:
     try:
-        return decode(_document(path))
+        return _decoded(path, read_text(path))
     except Damage as damage:
         raise InputError(f"{path} is damaged: {damage}. {_RESTORE}") from None
     except RecursionError:
@@ -154,15 +154,14 @@ def read_text(path: Path) -> str:
         raise Damage(f"byte {error.start} is not UTF-8") from None
 
 
-def _document(path: Path) -> schema.Document:
-    """Decode with msgspec. A file that it refuses, or that may repeat a key, is read again to find the cause."""
-    text = read_text(path)
-    with suppress(msgspec.MsgspecError):
-        document = msgspec.json.decode(text, type=schema.Document)
+def _decoded(path: Path, text: str) -> Run:
+    """Try msgspec first. A file that it refuses, or that may repeat a key, is read again slowly to find the cause."""
+    with suppress(msgspec.MsgspecError, Damage):
+        document = msgspec.json.decode(text, type=schema.Document[msgspec.Raw])
         # msgspec lets the last of two equal keys win. Each key has a colon, so a lost key shows as a lost colon.
         if msgspec.json.encode(document).count(b":") == text.count(":"):
-            return document
-    return schema.checked(_parse(path, text))
+            return decode(document)
+    return decode(schema.checked(_parse(path, text)))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

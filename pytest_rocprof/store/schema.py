@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -27,6 +27,8 @@ _Amount = Annotated[float, Meta(ge=0)]
 _Budget = Literal["p50_ns", "p95_ns", "p99_ns", "launches", "host_ns", "memory_bytes", "watts"]
 #: How many durations there were, the shortest, and then each step to the next one that was kept.
 Series = Annotated[list[Annotated[int, Meta(ge=0, le=LONGEST_NS)]], Meta(min_length=2)]
+#: The kernels' series are most of a file. They can be left as `msgspec.Raw` text, which numpy parses much faster.
+_KernelSeries = TypeVar("_KernelSeries")
 
 
 class _Object(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -78,9 +80,9 @@ class Criteria(_Object):
     min_speedup: _Amount | UnsetType = UNSET
 
 
-class Process(_Object):
+class Process(_Object, Generic[_KernelSeries]):
     total: Series
-    kernels: dict[str, Series]
+    kernels: dict[str, _KernelSeries]
     environment: str = ""
     readings: dict[str, float] = {}
     device_ns: dict[str, _Whole] = {}
@@ -91,8 +93,8 @@ class Process(_Object):
     reference: Series | UnsetType = UNSET
 
 
-class Test(_Object):
-    processes: list[Process]
+class Test(_Object, Generic[_KernelSeries]):
+    processes: list[Process[_KernelSeries]]
     inputs: str = ""
     location: tuple[str, _Whole] | UnsetType = UNSET
     error: str = ""
@@ -105,7 +107,7 @@ class Test(_Object):
     counters: dict[str, dict[str, tuple[float, _Positive]]] = {}
 
 
-class Document(_Object):
+class Document(_Object, Generic[_KernelSeries]):
     format: Literal["pytest-rocprof-run"]
     version: Literal[1, 2]
     backend: str
@@ -113,7 +115,7 @@ class Document(_Object):
     names: dict[str, str]
     kernels: dict[str, Kernel]
     environments: dict[str, Environment]
-    tests: dict[str, Test]
+    tests: dict[str, Test[_KernelSeries]]
     commit: str = ""
     other_commits: tuple[str, ...] = ()
     date: str = ""
@@ -133,10 +135,10 @@ class Damage(Exception):
         super().__init__(f"at {' > '.join(map(str, place))}: {problem}" if place else problem)
 
 
-def checked(values: dict[str, Any]) -> Document:
+def checked(values: dict[str, Any]) -> Document[Series]:
     """Convert parsed JSON to a `Document`, or raise `Damage`."""
     try:
-        return msgspec.convert(values, Document)
+        return msgspec.convert(values, Document[Series])
     except msgspec.ValidationError as error:
         raise _located(values, str(error)) from None
 
@@ -149,7 +151,7 @@ def _located(values: dict[str, Any], problem: str) -> Damage:
     from jsonschema.exceptions import best_match
 
     place: tuple[str, ...] = ()
-    for table, kind in (("tests", Test), ("environments", Environment), ("kernels", Kernel), ("names", str)):
+    for table, kind in (("tests", Test[Series]), ("environments", Environment), ("kernels", Kernel), ("names", str)):
         if isinstance(rows := values.get(table), dict):
             bad = list(islice((key for key, row in rows.items() if not _fits(row, kind)), 1))
             values, place = values | {table: {key: rows[key] for key in bad}}, (table, *bad) if bad else place
@@ -158,7 +160,7 @@ def _located(values: dict[str, Any], problem: str) -> Damage:
     return Damage(problem, *place)
 
 
-def _fits(row: object, kind: type) -> bool:
+def _fits(row: object, kind: Any) -> bool:
     try:
         msgspec.convert(row, kind)
     except msgspec.ValidationError:

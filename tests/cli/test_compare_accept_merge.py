@@ -180,3 +180,18 @@ def test_a_baselined_test_that_is_skipped_fails_in_strict_mode_even_in_a_filtere
     accept = json.loads(gate("compare base.json run.json --strict --format=json", 1))["tests"]["t.py::b::m=1"]
     gate(accept["commands"]["accept"].removeprefix("rocprof-gate"), 0)
     gate("compare base.json run.json --strict", 0)
+
+
+def test_a_stored_run_left_in_a_folder_of_traces_is_not_judged_in_their_place(gate):
+    rp.save(rp.load("gpu-baselines/ours.json"), "out/run.json")
+    gate("compare gpu-baselines out --report out/report.json --report out/report.md", 0)
+    gate("compare gpu-baselines out", 0)
+    Path("out/1_kernel_trace.csv").write_text("Kernel_Name,Start_Timestamp,End_Timestamp\ngemm,1000,9000\n")
+    assert "holds both a stored run" in gate("compare gpu-baselines out", 2)
+
+
+def test_tables_of_timings_are_compared_and_the_printed_command_names_their_columns(gate):
+    for name, us in (("before", 100), ("after", 300)):
+        Path(f"{name}.csv").write_text("size,mine\n" + "".join(f"small,{us + n / 10}\n" for n in range(20)))
+    out = gate("compare before.csv after.csv --key-column size --time-column mine --time-unit us", 1)
+    gate(out.split("To reproduce: rocprof-gate")[1].split("\n")[0], 1)

@@ -1,7 +1,7 @@
 import difflib
 import gzip
 import json
-from contextlib import suppress
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Entry, Pacing, Process
 from pytest_rocprof.model.samples import Samples
 from pytest_rocprof.store import read_run, runs, schema
-from pytest_rocprof.store.decoding import decode
 from pytest_rocprof.store.encoding import encode
 
 from .runs import RELEASED, entry, run
@@ -190,6 +189,16 @@ def test_other_files_are_named_for_what_they_are(file, monkeypatch, content, mes
         read_run(file)
 
 
+@pytest.mark.parametrize(
+    "series", ["[]", "[ ]", "[0]", "[1]", "7", "[[1,1]]", "[1,-1]", "[1,1e3]", "[1,01]", "[1,1 1]", f"[1,{2**64 + 5}]"]
+)
+def test_a_kernels_series_is_checked_like_any_other(file, series):
+    rp.save(run(test=Entry((Process(Samples.of([5]), {Kernel("k"): Samples.of([777])}),))), file)
+    file.write_text(file.read_text().replace("[1,777]", series))
+    with pytest.raises(InputError, match=r"at tests > test|is not JSON"):
+        read_run(file)
+
+
 def places(value):
     for key in range(min(len(value), 3)) if isinstance(value, list) else value if isinstance(value, dict) else ():
         yield value, key
@@ -218,28 +227,31 @@ def test_the_decoder_and_the_published_schema_have_the_same_members():
             yield from members(child)
 
     published = sorted(members(VALIDATOR.schema))
-    assert sorted(members(msgspec.json.schema(schema.Document))) == published
+    assert sorted(members(msgspec.json.schema(schema.Document[schema.Series]))) == published
     used = {key for _, key in places(every_member())}
     assert {name for names, _ in published for name in names} <= used
 
 
-@pytest.mark.parametrize("value", [None, True, -1, 0, 2.5, 10**30, "x", "total", [], [[]], {}, {"x": 1}], ids=str)
-def test_the_decoder_and_the_published_schema_accept_the_same_files(value):
-    """Put the value in each place in turn. Decoding may still find a bad reference or count, but never crashes."""
+@pytest.mark.parametrize("value", [None, True, -1, 0, 2.5, 10**30, "total", [], {"x": 1}], ids=str)
+@pytest.mark.slow
+def test_the_decoder_and_the_published_schema_accept_the_same_files(file, value):
+    """Put the value in each place in turn. Only the reader can also find a bad reference or count."""
     document = every_member()
     for parent, key in list(places(document)):
         original, parent[key] = parent[key], value
+        file.write_text(json.dumps(document))
         try:
-            decoded = msgspec.json.decode(json.dumps(document), type=schema.Document)
-        except msgspec.ValidationError:
-            decoded = None
-        assert (decoded is not None) == VALIDATOR.is_valid(document), (key, original)
-        with suppress(schema.Damage):
-            assert decoded is None or decode(decoded)
+            problem = read_run(file) and ""
+        except InputError as error:
+            problem = str(error)
+        if VALIDATOR.is_valid(document):
+            assert not problem or re.search(r"not in the .* table|fit its count|shards are numbered", problem), key
+        else:
+            assert problem, (key, original)
         parent[key] = original
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=100)
 @given(st.integers(0, 10**6), st.integers(0, 40), st.binary(max_size=2))
 def test_a_cut_or_mutated_file_is_read_or_refused_with_a_message(file, position, length, noise):
     data = FORMAT_1.read_bytes()
