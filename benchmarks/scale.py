@@ -1,8 +1,12 @@
-"""How the cost of a baseline and of measuring grows, beside `json.loads` of the same files and plain pytest.
+"""How the cost of comparing and of measuring grows with the suite.
 
-python benchmarks/scale.py
+Comparing is timed beside an earlier commit of this project and beside `json.loads`, and measuring beside plain pytest.
+
+python benchmarks/scale.py [--against REF] [--only-compare]
 """
 
+import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -24,7 +28,8 @@ from pytest_rocprof.model.trace import Dispatches, Trace, Window
 
 KERNELS, PROCESSES, ROUNDS = 20, 5, 300
 NAME = "void library::detail::kernel_{}<float, 256, 128, library::Epilogue<half, true>>(library::Params<float, 4>)"
-GATE = "import sys, pytest_rocprof as rp; print(rp.compare(*map(rp.load, sys.argv[1:])).outcome)"
+ROOT = Path(__file__).resolve().parents[1]
+FIRST_RELEASE = "5b10e6a"
 PARSE = "import sys, json; [json.loads(open(path).read()) for path in sys.argv[1:]]"
 
 
@@ -48,9 +53,9 @@ def suite(tests: int, seed: int) -> Run:
     return Run(entries, "rocprofv3", Device("AMD Instinct MI300X", "gfx942", 304))
 
 
-def seconds(*command: object, cwd: Path | None = None) -> float:
-    """The best of three whole processes."""
-    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+def seconds(*command: object, cwd: Path, code: Path = ROOT) -> float:
+    """The best of three whole processes, which import the package from `code`."""
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(code)}
     times = []
     for _ in range(3):
         start = time.perf_counter()
@@ -59,12 +64,25 @@ def seconds(*command: object, cwd: Path | None = None) -> float:
     return min(times)
 
 
-def stored(tests: int, folder: Path) -> list[object]:
+def checkout(ref: str, folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", ref, "pytest_rocprof", "schemas"])
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    for code in (folder, ROOT):
+        compileall.compile_dir(code / "pytest_rocprof", quiet=2)
+    return folder
+
+
+def stored(tests: int, folder: Path, earlier: Path) -> list[object]:
     files = [folder / "baseline.json", folder / "current.json"]
     for seed, file in enumerate(files, 1):
         rp.save(suite(tests, seed), file)
-    ours, peer = seconds("-c", GATE, *files), seconds("-c", PARSE, *files)
-    return [tests, files[0].stat().st_size / 1e6, ours, peer, ours / peer]
+        # These runs use nothing that format 2 added, so both commits can read the same files.
+        file.write_text(file.read_text().replace('"version": 2', '"version": 1', 1))
+    compare = ["-m", "pytest_rocprof", "compare", *files]
+    ours, theirs = seconds(*compare, cwd=folder), seconds(*compare, cwd=folder, code=earlier)
+    parse = seconds("-c", PARSE, *files, cwd=folder)
+    return [tests, files[0].stat().st_size / 1e6, ours, theirs, ours / theirs, parse, ours / parse]
 
 
 def measured(tests: int, folder: Path) -> list[object]:
@@ -91,25 +109,33 @@ def launches(count: int, folder: Path) -> list[object]:
     return [count, (folder / "long.json").stat().st_size / 1e3, time.perf_counter() - start]
 
 
+def show(header: list[str], rows: list[list[object]]) -> None:
+    print(tabulate(rows, header, tablefmt="github", floatfmt=".2f", intfmt=","), end="\n\n")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default=FIRST_RELEASE, metavar="REF", help="the commit to time beside this one")
+    parser.add_argument("--only-compare", action="store_true", help="print the first table only")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        launches(1000, folder)  # Imports are no part of the growth.
-        for header, rows in (
-            (
-                ["Tests", "MB", "Load both, check, compare (s)", "json.loads (s)", "Ratio"],
-                [stored(n, folder) for n in (100, 1000)],
-            ),
-            (
-                ["Tests", "One measuring process and the session (s)", "Plain pytest (s)", "Ratio"],
-                [measured(n, folder) for n in (100, 1000)],
-            ),
-            (
-                ["Launches in each process", "kB", "Traces to verdict (s)"],
-                [launches(n, folder) for n in (10**4, 10**5, 10**6)],
-            ),
-        ):
-            print(tabulate(rows, header, tablefmt="github", floatfmt=".2f", intfmt=","), end="\n\n")
+        earlier = checkout(args.against, folder / ".earlier")
+        show(
+            ["Tests", "MB", "rocprof-gate compare (s)", f"At {args.against} (s)", "Ratio", "json.loads (s)", "Ratio"],
+            [stored(n, folder, earlier) for n in (100, 1000)],
+        )
+        if args.only_compare:
+            return
+        show(
+            ["Tests", "One measuring process and the session (s)", "Plain pytest (s)", "Ratio"],
+            [measured(n, folder) for n in (100, 1000)],
+        )
+        launches(1000, folder)  # This pays for the imports, which are no part of the growth.
+        show(
+            ["Launches in each process", "kB", "Traces to verdict (s)"],
+            [launches(n, folder) for n in (10**4, 10**5, 10**6)],
+        )
 
 
 if __name__ == "__main__":
