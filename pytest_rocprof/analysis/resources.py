@@ -110,7 +110,8 @@ def _grouped(kernels: Iterable[CompiledKernel]) -> dict[_Key, list[CompiledKerne
 
 def _follow_signatures(old: dict[_Key, list[CompiledKernel]], new: dict[_Key, list[CompiledKernel]]) -> None:
     """Another parameter gives a C++ kernel another symbol. File its baseline under that, unless it is ambiguous."""
-    gone, added = defaultdict(list), defaultdict(list)
+    gone: dict[_Key, list[_Key]] = defaultdict(list)
+    added: dict[_Key, list[_Key]] = defaultdict(list)
     for families, keys in ((gone, old.keys() - new.keys()), (added, new.keys() - old.keys())):
         for name, architecture in keys:
             families[plain_name(name), architecture].append((name, architecture))

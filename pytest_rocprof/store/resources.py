@@ -153,8 +153,8 @@ def read_saved(run_paths: Iterable[Path]) -> Stored:
     return Stored(kernels, sorted({test for part in parts for test in part.gone} - kernels.keys()))
 
 
-def _by_key(tests: Kernels) -> dict[tuple[str, str, str], set[tuple[object, ...]]]:
-    groups = defaultdict(set)
+def _by_key(tests: Kernels) -> Mapping[tuple[str, ...], object]:
+    groups: dict[tuple[str, ...], set[object]] = defaultdict(set)
     for test, kernels in tests.items():
         for kernel in kernels:
             groups[(test, *kernel.key)].add(kernel[2:-1])

@@ -50,7 +50,7 @@ class Elf:
             if names.startswith(prefixes, section.name_offset):
                 yield _string(names, section.name_offset), self._contents(section)
 
-    def notes(self, owner: str, kind: int) -> Iterator[bytes]:
+    def notes(self, owner: str, kind: str | int) -> Iterator[bytes]:
         with _parsing():
             places = [(each.offset, each.size) for each in self._sections if each.kind == _NOTE]
             if not self._sections:
