@@ -1,27 +1,40 @@
-"""`pytest_rocprof.region`: a named stretch of a script, a test or a spawned rank."""
+"""`pytest_rocprof.region`: a named part of a script, a test or a spawned rank."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from .errors import UsageError
 from .measuring.ipc import JOB_VARIABLE
 
-#: What times a region, by process id: a forked rank inherits this table, but must record for itself.
+if TYPE_CHECKING:
+    from .measuring.inside.recorder import Recorder
+
+# Both tables go by process id: a forked rank inherits them, but must record for itself.
+#: What records in this process. A measuring pytest holds None here except while a test's function runs.
+recorders: dict[int, Recorder | None] = {}
+#: What to wrap regions in when nothing records. The ordinary run uses this to learn their names.
 timers: dict[int, Callable[[str], AbstractContextManager[object]]] = {}
+
+
+def active_recorder() -> Recorder | None:
+    """What measures here, or None. A rank or a script gets its recorder when it first asks."""
+    if os.getpid() not in recorders and os.getpid() not in timers and JOB_VARIABLE in os.environ:
+        from .measuring.inside.script import ScriptRecorder
+
+        recorders[os.getpid()] = ScriptRecorder()
+    return recorders.get(os.getpid())
 
 
 @contextmanager
 def region(name: str) -> Iterator[None]:
-    """Each entry is one round of the region `name`; the first entries are warm-up. Free when nothing measures."""
+    """Make each entry one round of the region `name`. The first entries are warm-up. Does nothing in a plain run."""
     check_name(name)
-    if os.getpid() not in timers and JOB_VARIABLE in os.environ:
-        from .measuring.inside.guest import Guest
-
-        timers[os.getpid()] = Guest().region
-    with timers.get(os.getpid(), nullcontext)(name):
+    recorder = active_recorder()
+    with recorder.region(name) if recorder else timers.get(os.getpid(), nullcontext)(name):
         yield
 
 

@@ -64,6 +64,11 @@ class StartIndex:
         positions = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
         return Rows(self._order[positions], np.repeat(np.arange(len(bounds)), counts))
 
+    def last_before(self, times_ns: Ints) -> Rows:
+        """For each time, the last row that starts before it, if there is one. `round` is the time's index."""
+        positions = np.searchsorted(self._starts, times_ns) - 1
+        return Rows(self._order[positions[positions >= 0]], np.flatnonzero(positions >= 0))
+
 
 def union_ns(start_ns: Ints, end_ns: Ints) -> int:
     """The time that at least one of the intervals covers."""
@@ -86,7 +91,7 @@ def union_per_round_ns(start_ns: Ints, end_ns: Ints, round_of: Ints, rounds: int
 def _newly_covered_ns(starts: Ints, ends: Ints) -> Ints:
     """How much of each interval the ones before it do not cover. The intervals are sorted by their start."""
     reach = np.maximum.accumulate(ends)
-    return reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))
+    return np.asarray(reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]])))
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:

@@ -1,9 +1,9 @@
-"""The `gpu_profile` fixture."""
+"""The `gpu_profile` fixture and its cases."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
@@ -11,22 +11,25 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 import pytest
 
 from ..errors import UsageError
+from ..measuring.inside.repeat import ONCE, Hook, repeat, repeat_async
+from ..model.criteria import WORK
 from ..regions import check_name
+from .marker import parse_case_arguments
 from .options import CHILD, MARKER
 
 if TYPE_CHECKING:
     from ..measuring.inside.recorder import Recorder
+    from ..measuring.ipc.spec import Case
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_Rounds = Iterable[AbstractContextManager[None]]
 
-#: What a test measured through the fixture, so that the session can check that all of it has a verdict.
+#: The names that a test measured through the fixture, so that the session can check that each has a verdict.
 MEASURED_NAMES = pytest.StashKey[set[str]]()
 
 
 class GpuProfile:
-    """Says what to measure. When nothing measures, each call runs once, and regions cost nothing."""
+    """Says what to measure. When nothing is being measured, each call runs once, and regions do nothing."""
 
     def __init__(self, names: set[str], recorder: Callable[[], Recorder | None]) -> None:
         self._names = names
@@ -36,71 +39,104 @@ class GpuProfile:
         self, function: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
     ) -> _Result:
         """Repeat only this call, and return its first result. Await it if `function` is async."""
-        return self.measure(partial(function, *args, **kwargs))
+        __tracebackhide__ = True
+        return self._measure("", _bound(function, args, kwargs), None)
 
     def measure(
-        self,
-        function: Callable[..., _Result],
-        /,
-        *args: Any,
-        name: str = "",
-        setup: Callable[[], object] | None = None,
-        **kwargs: Any,
+        self, function: Callable[..., _Result], /, *args: Any, name: str = "", setup: Hook = None, **kwargs: Any
     ) -> _Result:
-        """As calling the fixture. `name` tells several apart; `setup` runs before each round and is not measured."""
+        """Like calling the fixture. `name` tells several calls apart, and `setup` runs unmeasured before each round."""
+        __tracebackhide__ = True
         if not isinstance(name, str):
             raise UsageError(f"the name of a measurement must be a string, not {name!r}.")
+        return self._measure(name, _bound(function, args, kwargs), setup)
+
+    def region(self, name: str) -> AbstractContextManager[None]:
+        """Make each entry one round of the region `name`. The first entries are warm-up."""
+        check_name(name)
+        return self._region(name)
+
+    def case(
+        self,
+        name: str,
+        *,
+        flops: float | None = None,
+        bytes: float | None = None,
+        items: float | None = None,
+        threshold: str | None = None,
+        kernels: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        reference: Callable[[], object] | None = None,
+        min_speedup: float | None = None,
+    ) -> GpuCase:
+        """Give one measurement its own settings, which override the marker's. Its id is `NODEID::name`.
+
+        `reference` is called with no arguments, in turn with the subject, and is never gated. With `min_speedup`, the
+        test fails unless the subject is at least that many times as fast.
+        """
+        __tracebackhide__ = True
+        work = {"flops": flops, "bytes": bytes, "items": items}
+        rest = {"threshold": threshold, "kernels": kernels, "exclude": exclude, "min_speedup": min_speedup}
+        values = parse_case_arguments(name, work | rest, reference)
+        settings = None
+        if recorder := self._recorder():
+            from ..measuring.ipc.spec import Case
+
+            settings = Case({key: values.pop(key) for key in WORK if key in values}, **values)
+            recorder.declare(name, settings)
+        return GpuCase(self, name, settings, reference)
+
+    def _measure(
+        self, name: str, call: Callable[[], _Result], setup: Hook, case: Case | None = None, reference: Hook = None
+    ) -> _Result:
+        __tracebackhide__ = True
+        if setup is not None and not callable(setup):
+            raise UsageError(f"setup must be a function that takes no arguments, not {setup!r:.100}.")
         self._names.add(name)
         recorder = self._recorder()
-        rounds = recorder.call_rounds(name) if recorder else [nullcontext()]
-        call = partial(function, *args, **kwargs)
+        turns = recorder.call_turns(name, case, reference, has_setup=setup is not None) if recorder else ONCE
         if inspect.iscoroutinefunction(call):
-            return cast("_Result", repeat_async(rounds, cast("Callable[[], Awaitable[Any]]", call), setup))
-        return repeat(rounds, call, setup)
+            return cast("_Result", repeat_async(turns, call, setup))
+        return repeat(turns, call, setup)
 
     @contextmanager
-    def region(self, name: str) -> Iterator[None]:
-        """Each entry is one round of the region `name`; the first entries are warm-up."""
-        check_name(name)
+    def _region(self, name: str, case: Case | None = None, reference: Hook = None) -> Iterator[None]:
         recorder = self._recorder()
-        with recorder.region(name) if recorder else nullcontext():
+        with recorder.region(name, case, reference) if recorder else nullcontext():
             yield
         self._names.add(name)
 
 
+class GpuCase:
+    """One measurement with settings of its own, from `gpu_profile.case`."""
+
+    def __init__(self, profile: GpuProfile, name: str, settings: Case | None, reference: Hook) -> None:
+        self._profile, self._name, self._settings, self._reference = profile, name, settings, reference
+
+    def measure(self, function: Callable[..., _Result], /, *args: Any, setup: Hook = None, **kwargs: Any) -> _Result:
+        """Repeat the call, and return its first result. `setup` runs unmeasured before it and before the reference."""
+        __tracebackhide__ = True
+        call = _bound(function, args, kwargs)
+        return self._profile._measure(self._name, call, setup, self._settings, self._reference)
+
+    def region(self) -> AbstractContextManager[None]:
+        """Make each entry one round of this case. The reference takes its turn after each."""
+        return self._profile._region(self._name, self._settings, self._reference)
+
+
 def profile_for(request: pytest.FixtureRequest) -> GpuProfile:
     if not request.node.get_closest_marker(MARKER):
-        # Asked for too late to be measured, as through getfixturevalue. The marker makes the session say so.
+        # The fixture was requested too late, as through getfixturevalue. The marker makes the session report that.
         request.node.add_marker(MARKER)
     child = request.config.pluginmanager.get_plugin(CHILD)
     return GpuProfile(request.node.stash.setdefault(MEASURED_NAMES, set()), child.recorder if child else lambda: None)
 
 
-def repeat(rounds: _Rounds, call: Callable[[], _Result], setup: Callable[[], object] | None = None) -> _Result:
-    """Only the first result is kept: the others' memory must be free for the next round."""
-    first: list[_Result] = []
-    for timed in rounds:
-        if setup:
-            setup()
-        with timed:
-            result = call()
-        if inspect.iscoroutine(result):
-            result.close()
-            raise UsageError("the measured function returned a coroutine. Pass the async function itself, and await.")
-        first = first or [result]
-        del result
-    return first[0]
-
-
-async def repeat_async(
-    rounds: _Rounds, call: Callable[[], Awaitable[_Result]], setup: Callable[[], object] | None = None
-) -> _Result:
-    first: list[_Result] = []
-    for timed in rounds:
-        if setup and inspect.isawaitable(pending := setup()):
-            await pending
-        with timed:
-            result = await call()
-        first = first or [result]
-        del result
-    return first[0]
+def _bound(function: Callable[..., _Result], args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[[], _Result]:
+    __tracebackhide__ = True
+    if not callable(function):
+        raise UsageError(
+            f"the thing to measure must be a function, not a {type(function).__name__}. "
+            "Pass the function and its arguments, as in gpu_profile(gemm, a, b), rather than its result."
+        )
+    return partial(function, *args, **kwargs)

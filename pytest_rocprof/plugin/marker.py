@@ -1,70 +1,75 @@
-"""A test's `gpu_profile` markers, checked and parsed."""
+"""Checks and parses the arguments of the `gpu_profile` marker and of cases. A plain run does so too."""
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import pytest
 
 from ..errors import UsageError
-from ..measuring.ipc.spec import Spec
-from ..model.criteria import WORK, Criteria, parse_counter_limit
-from ..model.rounds import KernelFilter
+from ..model.criteria import WORK, parse_counter_limit, parse_gate
 from ..model.units import parse_bytes, parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
-from .ids import inputs_digest
 from .options import MARKER
 
 _Parse = Callable[[Any, str], Any]
+_CASE_ONLY = ("reference", "min_speedup")
 
 
-def spec_of(item: pytest.Item) -> Spec:
-    """Markers on the module, the class, the function and the parameter add up; the nearest wins."""
-    file, line, _ = item.location
-    location = (file, (line or 0) + 1) if not file.startswith(("/", "..")) else None
-    try:
-        return replace(parse_arguments(_arguments(item)), inputs=inputs_digest(item), location=location)
-    except UsageError as error:
-        return Spec(location=location, problem=f"@pytest.mark.{MARKER}: {error}")
-
-
-def parse_arguments(arguments: Mapping[str, Any]) -> Spec:
-    values = {
-        name: _PARSERS[parse_choice(name, _PARSERS, "an argument")](value, name)
-        for name, value in arguments.items()
-        if value is not None or name not in _PARSERS
-    }
-    criteria = Criteria(
-        threshold=values.get("threshold"),
-        kernel_thresholds=tuple(values.get("kernel_thresholds", {}).items()),
-        floor_ns=values.get("floor"),
-        budgets=values.get("budget", {}),
-        counter_limits=values.get("counter_limits", {}),
-        work={name: values[name] for name in WORK if name in values},
-    )
-    return Spec(
-        criteria=criteria,
-        keep=KernelFilter(values.get("kernels", ()), values.get("exclude", ())),
-        rounds=values.get("rounds"),
-        warmup=values.get("warmup"),
-        max_time_ns=values.get("max_time"),
-        timeout_s=values["timeout"] / 1e9 if "timeout" in values else None,
-        counters=values.get("counters", ()),
-        cold_cache=values.get("cold_cache"),
-    )
-
-
-def _arguments(item: pytest.Item) -> dict[str, Any]:
+def parse_markers(item: pytest.Item) -> dict[str, Any]:
+    """The arguments of the markers on the module, class, function and parameter. The nearest marker wins."""
     arguments: dict[str, Any] = {}
-    for node in item.listchain():
-        for marker in node.own_markers:
-            if marker.name == MARKER and marker.args:
+    try:
+        for marker in (marker for node in item.listchain() for marker in node.own_markers if marker.name == MARKER):
+            if marker.args:
                 raise UsageError(f'it takes arguments by name only, as in threshold="2%", not {marker.args[0]!r}.')
-            arguments |= marker.kwargs if marker.name == MARKER else {}
-    return arguments
+            arguments |= marker.kwargs
+        for name in arguments.keys() & _CASE_ONLY:
+            raise UsageError(f'{name} belongs to a case: gpu_profile.case("name", reference=..., min_speedup=1.1).')
+        return {
+            name: _PARSERS[parse_choice(name, _PARSERS, "an argument")](value, name)
+            for name, value in arguments.items()
+            if value is not None or name not in _PARSERS
+        }
+    except UsageError as error:
+        raise UsageError(f"@pytest.mark.{MARKER}: {error}") from None
+
+
+def check_marker(item: pytest.Item) -> None:
+    """Fail a test whose marker is wrong, so that the mistake shows before it reaches a machine with a GPU."""
+    try:
+        parse_markers(item)
+    except UsageError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def parse_case_arguments(name: object, arguments: Mapping[str, Any], reference: object) -> dict[str, Any]:
+    __tracebackhide__ = True
+    if not isinstance(name, str) or not name.strip():
+        raise UsageError(f'a case needs a name, as in gpu_profile.case("m=128"), not {name!r}.')
+    try:
+        if reference is not None:
+            _check_reference(reference)
+        elif arguments["min_speedup"] is not None:
+            raise UsageError("min_speedup needs a reference to compare with, as in reference=lambda: torch.mm(a, b).")
+        return {key: _PARSERS.get(key, _amount)(value, key) for key, value in arguments.items() if value is not None}
+    except UsageError as error:
+        raise UsageError(f"gpu_profile.case({name!r}): {error}") from None
+
+
+def _check_reference(reference: object) -> None:
+    advice = "as in reference=lambda: torch.mm(a, b)"
+    if not callable(reference):
+        raise UsageError(f"reference must be a function, {advice}, not a {type(reference).__name__}.")
+    try:
+        with suppress(ValueError):  # Many built-in functions have no signature.
+            inspect.signature(reference, follow_wrapped=False).bind()
+    except TypeError as error:
+        raise UsageError(f"reference is called with no arguments, {advice}, but this one is {error}.") from None
 
 
 def _texts(value: Any, what: str) -> tuple[str, ...]:
@@ -122,6 +127,7 @@ _PARSERS: dict[str, _Parse] = {
     "warmup": lambda value, what: parse_count(value, what, least=0),
     "max_time": parse_time_limit_ns,
     "timeout": parse_time_limit_ns,
+    "gate": parse_gate,
     "cold_cache": _flag,
     "counters": _texts,
     "counter_limits": _table(parse_counter_limit, '{"FETCH_SIZE": "+5%"}'),

@@ -135,7 +135,7 @@ def test_what_cannot_be_measured_is_an_error_that_says_why(project):
         "test_once": "body cannot run twice: round 2 raised FileExistsError",
         "test_call_once": "measured call cannot run twice",
         "test_idle": "saw no kernel",
-        "test_cached": "saw no kernel",
+        "test_cached": "only the first call of the test launched its kernels. Its result seems to be cached",
         "test_glob": '"Cijk*" matches nothing',
         "test_typo": "Did you mean threshold?",
         "test_twice": "two measurements",

@@ -1,9 +1,9 @@
-"""From one region's rounds in one process to its entry, or to the reason why it has none."""
+"""Turns what one process recorded of a test into entries, or into the reason why there are none."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,102 +12,204 @@ from ...devices import cpu_device
 from ...errors import MeasureError
 from ...model.device import Device
 from ...model.names import matches, shorten
-from ...model.rounds import KernelFilter, Part, build_process, counter_means, devices_used, kernel_names
-from ...model.run import HOST, Entry
-from ...model.units import plural
+from ...model.rounds import KEEP_ALL, KernelFilter, Part, build_process, counter_means, devices_used, kernel_names
+from ...model.run import HOST, Entry, Process
+from ...model.trace import Window
+from ...model.units import format_ns, plural
 from ..inside.pacing import FEWEST_ROUNDS
 from ..ipc.journal import Recorded
-from ..ipc.spec import Spec
-from .captured import Captured, Rank
+from ..ipc.spec import Spec, entry_id
+from .traces import ProcessTraces, Rank
 
 _NAMES_SHOWN = 8
+#: Kernels between rounds that only get a warning, unless the rounds are very few or very many.
+_FEW_STRAYS = 3
+#: A call looks cached if it now takes less than the baseline's time over this, except when first called.
+_CACHED_SPEEDUP = 20
+#: Without a baseline, a call that takes no time on the host looks cached if its first call took longer than this.
+_CACHED_FIRST_NS = 200_000
+
+_CLEAR_THE_CACHE = (
+    "Its result seems to be cached: clear the cache before each round, as in "
+    "gpu_profile.measure(function, setup=function.cache_clear)."
+)
 
 
 class Sample(NamedTuple):
-    """An entry of one process, or of one counter pass."""
+    """An entry from one process, or from one counter pass."""
 
     entry: Entry
     device: Device
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What one pass found for one test: a sample for each measurement, or why there are none."""
+
+    samples: Mapping[str, Sample] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    error: str = ""
+    #: The test ended its process, and would end the session's too.
+    fatal: bool = False
+    #: The test is expected to fail, and so is not gated.
+    xfail: bool = False
+    #: The error is only that the test was skipped.
+    skipped: bool = False
+    #: Only some of the test's cases were asked for.
+    some_cases: bool = False
+
+
 class NoKernels(MeasureError):
-    """The profiler's output may say why."""
+    """The caller adds a remedy, which may come from the profiler's output."""
 
 
-def timing_sample(name: str, ranks: Sequence[Rank], captured: Captured, keep: KernelFilter) -> Sample:
-    parts = _parts(name, ranks, captured, keep)
-    windows = ranks[0].windows
-    process = build_process(parts, len(windows), keep, [end - start for start, end in windows])
-    if process is None or process.total.quantiles(0.5) <= 0:
-        raise MeasureError(
-            f"most rounds of {_called(name)} spent no time in a kernel. If a result is cached after the first call, "
-            "clear it before each round, with gpu_profile.measure(function, setup=reset)."
-        )
-    if captured.backend.name == HOST:
-        process = replace(process, host=None, readings={})
-    warnings = [warning for part in parts for warning in part.trace.warnings]
-    if len(windows) < FEWEST_ROUNDS:
-        warnings.append(f"Only {plural(len(windows), 'round')} in each process; more would steady the verdict.")
-    return Sample(Entry((process,), warnings=tuple(dict.fromkeys(warnings))), _device(parts))
+def outcome_of(
+    test_id: str, test: Recorded, spec: Spec, measured: Mapping[str, Sequence[Rank]], traces: ProcessTraces
+) -> Outcome:
+    """Raises `MeasureError` if any of the test's measurements cannot be used."""
+    warnings = list(test.warnings)
+    if test_id not in traces.job.cases and not test.postponed:  # Else a glob may be for a case that was left out.
+        warnings += check_spec_globs(spec, measured, traces)
+    if test.status == "failed" and any(rounds.warmup is None for rounds in test.measurements.values()):
+        warnings.append(f"Its regions may be cut short: it failed in the measuring process, with {test.message}")
+    if test.started_programs and not traces.backend.sees_child_processes:
+        warnings.append("The test started another program, whose kernels this backend cannot see.")
+    wanted = set(traces.job.cases.get(test_id, measured))
+    samples = {name: sample_of(test_id, name, measured[name], spec, traces) for name in measured if name in wanted}
+    return Outcome(samples, tuple(warnings), some_cases=test_id in traces.job.cases)
 
 
-def counter_sample(name: str, ranks: Sequence[Rank], captured: Captured, keep: KernelFilter) -> Sample:
-    parts = _parts(name, ranks, captured, keep)
-    return Sample(Entry(counters=counter_means(parts, keep)), _device(parts))
+def sample_of(test_id: str, name: str, ranks: Sequence[Rank], spec: Spec, traces: ProcessTraces) -> Sample:
+    """One measurement's entry. A script has no test id. Raises `MeasureError` if the measurement cannot be used."""
+    rounds = ranks[0].rounds
+    spec = spec.with_case(rounds.case)
+    label = f'the case "{name}"' if rounds.case else f'the region "{name}"' if name else "the test"
+    subject = _Series(label, ranks, traces, lambda rank: rank.rounds.windows, spec.keep)
+    parts = subject.checked_parts()
+    if rounds.case:
+        check_globs(kernel_names(parts), KernelFilter(rounds.case.kernels or (), rounds.case.exclude or ()), label)
+    device = next(iter(devices_used(parts)), Device())
+    readings = _sensors_of(device, rounds.sensors) | _memory_of(ranks)
+    entry = Entry(criteria=spec.criteria, case=name if rounds.case else "")
+    warnings = []
+    if others := int(readings.get("other_processes", 0)):
+        harm = "Its work is counted too" if traces.job.counters else "It can slow the kernels down"
+        warnings.append(f"The GPU was shared with {plural(others, 'other process')}. {harm}: use an idle GPU.")
+    if traces.job.counters:
+        return Sample(replace(entry, counters=counter_means(parts, spec.keep), warnings=tuple(warnings)), device)
+
+    warnings += subject.check_strays()
+    precedent = traces.job.precedent(entry_id(test_id, name), spec.inputs_of(name))
+    process = subject.process(parts, precedent.median_ns if precedent else 0)
+    process = replace(process, readings={**readings, **process.readings})
+    if rounds.reference:
+        reference = _Series(f"the reference of {label}", ranks, traces, lambda rank: rank.rounds.reference, KEEP_ALL)
+        process = replace(process, reference=reference.process(reference.checked_parts()).total)
+    warnings += [warning for part in parts for warning in part.trace.warnings]
+    if process.rounds < FEWEST_ROUNDS:
+        warnings.append(f"Only {plural(process.rounds, 'round')} in each process; more would steady the verdict.")
+    entry = replace(entry, processes=(process,), pacing=rounds.pacing, warnings=tuple(dict.fromkeys(warnings)))
+    return Sample(entry, device)
 
 
-def check_globs_of(spec: Spec, regions: Mapping[str, Sequence[Rank]], captured: Captured) -> list[str]:
-    """A glob that matches no kernel of any region is a typing mistake, or names a kernel that has been renamed.
+def check_spec_globs(spec: Spec, measured: Mapping[str, Sequence[Rank]], traces: ProcessTraces) -> list[str]:
+    """A marker's glob that matches no kernel of the test is a typing mistake, or names a kernel that was renamed.
 
-    In a filter that is an error. For a threshold, whose kernel an autotuner may have passed over, it is a warning.
+    In a filter that is an error. In `kernel_thresholds` it is a warning: an autotuner may have chosen another kernel.
     """
-    if spec.keep == KernelFilter() and not spec.criteria.kernel_thresholds:
+    if spec.keep == KEEP_ALL and not spec.criteria.kernel_thresholds:
         return []
-    names = kernel_names([part for ranks in regions.values() for rank in ranks for part in captured.parts(rank)])
+    ranks = [rank for each in measured.values() for rank in each]
+    names = kernel_names([part for rank in ranks for part in traces.parts(rank, rank.windows)])
     check_globs(names, spec.keep)
     idle = [glob for glob, _ in spec.criteria.kernel_thresholds if not any(matches(name, glob) for name in names)]
     return [f'kernel_thresholds has "{glob}", which matches nothing. {_what_ran(names)}' for glob in idle]
 
 
-def check_globs(names: Sequence[str], keep: KernelFilter) -> None:
+def check_globs(names: Sequence[str], keep: KernelFilter, label: str = "") -> None:
     for glob in (*keep.include, *keep.exclude):
         if names and not any(matches(name, glob) for name in names):
-            raise MeasureError(f'the kernel filter "{glob}" matches nothing. {_what_ran(names)}')
+            where = label and f" in {label}"
+            raise MeasureError(f'the kernel filter "{glob}" matches nothing{where}. {_what_ran(names)}')
 
 
-def with_surroundings(sample: Sample, name: str, test: Recorded, sees_child_processes: bool) -> Sample:
-    """Add what the measuring process saw of the card and of other programs."""
-    readings = _readings_of(sample.device, test.readings)
-    if (peak := test.peak_memory_bytes.get(name)) is not None:
-        readings["peak_memory_bytes"] = peak
-    warnings = sample.entry.warnings
-    if others := int(readings.get("other_processes", 0)):
-        harm = "Its work is counted too" if sample.entry.counters else "It can slow the kernels down"
-        warnings += (f"The GPU was shared with {plural(others, 'other process')}. {harm}: use an idle GPU.",)
-    if test.started_programs and not sees_child_processes:
-        warnings += ("The test started another program, whose kernels this backend cannot see.",)
-    processes = tuple(replace(p, readings={**readings, **p.readings}) for p in sample.entry.processes)
-    return sample._replace(entry=replace(sample.entry, processes=processes, warnings=warnings))
+@dataclass(frozen=True)
+class _Series:
+    """The rounds of a measurement's subject, or those of its reference."""
 
+    #: What messages call it.
+    label: str
+    ranks: Sequence[Rank]
+    traces: ProcessTraces
+    #: Gives a rank's rounds, the warm-up included.
+    windows: Callable[[Rank], Sequence[Window]]
+    keep: KernelFilter
 
-def _parts(name: str, ranks: Sequence[Rank], captured: Captured, keep: KernelFilter) -> list[Part]:
-    if len(counts := sorted({len(rank.windows) for rank in ranks})) > 1:
+    def checked_parts(self) -> list[Part]:
+        """The kernels of the measured rounds."""
+        if len(counts := sorted({len(rank.windows) for rank in self.ranks})) > 1:
+            raise MeasureError(
+                f"the ranks measured {self.label} for {counts[0]} to {counts[-1]} rounds. "
+                "Enter it equally often in every rank."
+            )
+        if dropped := sum(trace.dropped for rank in self.ranks for trace in rank.traces):
+            raise MeasureError(
+                f"the profiler dropped {plural(dropped, 'record')}, so times would be too low. Measure fewer rounds."
+            )
+        parts = [part for r in self.ranks for part in self.traces.parts(r, self.windows(r)[r.warmup :])]
+        _check_durations(parts)
+        names = kernel_names(parts)
+        if not any(map(self.keep.keeps, names)):
+            self.check_strays()
+            if self._first_ns():
+                raise MeasureError(f"only the first call of {self.label} launched its kernels. {_CLEAR_THE_CACHE}")
+            if not names:
+                raise NoKernels(f"the {self.traces.backend.name} backend saw no kernel in {self.label}.")
+            raise MeasureError(f"the kernel filter leaves nothing of {self.label}. {_what_ran(names)}")
+        return parts
+
+    def check_strays(self) -> list[str]:
+        """Kernels between rounds are missing from the rounds' times. A few get a warning, and more are an error."""
+        strays = sum(self.traces.count_strays(rank, self.keep) for rank in self.ranks)
+        rounds = len(self.ranks[0].windows)
+        if strays > min(_FEW_STRAYS, rounds // 4) + rounds // 100:
+            raise MeasureError(
+                f"{plural(strays, 'kernel')} fell between the {plural(rounds, 'round')} of {self.label}, so its times "
+                "cannot be trusted. If another thread or process launches them, wait for it inside the measured "
+                "call, or leave them out with exclude=. Otherwise the profiler's clock is skewed against the "
+                "host's: use another backend, and report this with the output of `rocprof-gate doctor`."
+            )
+        return ["A few kernels fell between rounds, and were not counted."] if strays else []
+
+    def process(self, parts: Sequence[Part], earlier_ns: float = 0) -> Process:
+        """`earlier_ns` is the median that the baseline has for it, if any."""
+        windows = self.windows(self.ranks[0])[self.ranks[0].warmup :]
+        process = build_process(parts, len(windows), self.keep, [end - start for start, end in windows])
+        if process is None or (median_ns := float(process.total.quantiles(0.5))) <= 0:
+            raise MeasureError(f"most rounds of {self.label} spent no time in a kernel. {_CLEAR_THE_CACHE}")
+        self._check_not_cached(median_ns, earlier_ns)
+        return replace(process, host=None, readings={}) if self.traces.backend.name == HOST else process
+
+    def _check_not_cached(self, median_ns: float, earlier_ns: float) -> None:
+        """A slow first call alone proves nothing, because that is also where code is compiled and tuned."""
+        empty_ns = self.ranks[0].rounds.empty_ns
+        if median_ns < earlier_ns / _CACHED_SPEEDUP and (first_ns := self._first_ns()) > earlier_ns / 2:
+            evidence = f"where the baseline has {format_ns(earlier_ns)}"
+            otherwise = "If the speed-up is real, record it with --rocprof-update."
+        elif median_ns < 2 * empty_ns and (first_ns := self._first_ns()) > max(_CACHED_FIRST_NS, 100 * median_ns):
+            evidence = "about as long as a call that does nothing"
+            otherwise = "If it is not, give each round more work."
+        else:
+            return
         raise MeasureError(
-            f"the ranks measured {_called(name)} for {counts[0]} to {counts[-1]} rounds. "
-            "Enter it equally often in every rank."
+            f"the first call of {self.label} took {format_ns(first_ns)}, and later ones {format_ns(median_ns)}, "
+            f"{evidence}. {_CLEAR_THE_CACHE} {otherwise}"
         )
-    if dropped := sum(trace.dropped for rank in ranks for trace in rank.traces):
-        raise MeasureError(
-            f"the profiler dropped {plural(dropped, 'record')}, so times would be too low. Measure fewer rounds."
-        )
-    parts = [part for rank in ranks for part in captured.parts(rank)]
-    _check_durations(parts)
-    names = kernel_names(parts)
-    if not names:
-        raise NoKernels(f"the {captured.backend.name} backend saw no kernel in {_called(name)}.")
-    if not any(map(keep.keeps, names)):
-        raise MeasureError(f"the kernel filter leaves nothing of {_called(name)}. {_what_ran(names)}")
-    return parts
+
+    def _first_ns(self) -> float:
+        parts = [part for rank in self.ranks for part in self.traces.parts(rank, self.windows(rank)[:1])]
+        first = build_process(parts, 1, self.keep)
+        return float(first.total.ns[0]) if first else 0
 
 
 def _what_ran(names: Sequence[str]) -> str:
@@ -128,16 +230,26 @@ def _check_durations(parts: Sequence[Part]) -> None:
                 )
 
 
-def _device(parts: Sequence[Part]) -> Device:
-    return next(iter(devices_used(parts)), Device())
-
-
-def _readings_of(device: Device, by_card: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
-    """A backend that cannot name the card can still only have used the one that is visible."""
+def _sensors_of(device: Device, by_card: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    """If the backend cannot name the card and only one is visible, it is that one."""
     if not device.card and len(by_card) == 1 and device.product != cpu_device().product:
         return dict(*by_card.values())
     return dict(by_card.get(device.card, {}))
 
 
-def _called(name: str) -> str:
-    return f'the region "{name}"' if name else "the test"
+def _memory_of(ranks: Sequence[Rank]) -> dict[str, float]:
+    """The peak includes whatever earlier tests left allocated. What the rounds add to that is their own."""
+    sizes = [(before, peak) for rank in ranks for index, before, peak in rank.rounds.memory if index >= rank.warmup]
+    found = {
+        "peak_memory_bytes": [peak for _, peak in sizes],
+        "round_memory_bytes": [peak - before for before, peak in sizes if before >= 0],
+    }
+    return {name: max(values) for name, values in found.items() if values}
+
+
+# Old names, until their users have moved.
+def timing_sample(name: str, ranks: Sequence[Rank], traces: ProcessTraces, keep: KernelFilter) -> Sample:
+    return sample_of("", name, ranks, Spec(keep=keep), traces)
+
+
+counter_sample, check_globs_of = timing_sample, check_spec_globs

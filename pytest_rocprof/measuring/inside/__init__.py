@@ -1,1 +1,1 @@
-"""What runs within a measuring process, and in the ranks and scripts that it starts."""
+"""What runs inside a measuring process, and in the ranks and scripts that it starts."""

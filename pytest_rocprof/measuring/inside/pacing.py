@@ -1,51 +1,190 @@
-"""How many rounds warm up, and how many are measured."""
+"""How many rounds warm up, and how many are measured.
+
+A measurement is paced in one of three ways:
+
+- It repeats the counts of a precedent, so that both sides of a comparison reach the same power state.
+- It runs for a fixed time, if the user gave `max_time` or the baseline was recorded that way.
+- Otherwise it adapts: it warms up until times are steady, and stops once the median is precise.
+
+Explicit `warmup` and `rounds` override all three. Kernel times are not known until the profiler has finished, so the
+decisions here use the wall time of each round.
+"""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-#: Fewer rounds give no median worth the name; more add nothing, as processes differ by more than rounds do.
+from ...model.clock import monotonic_ns
+from ...model.run import Entry, Pacing
+from ..ipc.job import DEFAULT_MAX_TIME_NS, Precedent
+
+#: Fewer rounds give no useful median. More add nothing, because processes differ by more than rounds do.
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 1000
+#: The samples that each process needs for P95 and P99 to be judged.
+P95_SAMPLES, P99_SAMPLES = 40, 200
 #: torch.compile and graph capture still do one-off work in a function's second and third call.
 FEWEST_WARMUPS = 3
-_WARMUP_SHARE = 0.25
+#: Counters hardly vary between launches, and collecting them is slow.
+COUNTER_ROUNDS = 3
+
+#: On an H200, clocks move in steps about 10 ms apart, and a kernel is affected by the one before for about as long.
+#: Warm-up and measuring each last at least five such steps, so that a short plateau is not taken for a steady state.
+_SETTLE_NS = 50_000_000
+#: The share of `max_time` for the longer warm-up: that of fixed-time pacing, and of a GPU that has been idle.
+_LONG_WARMUP_SHARE = 0.25
+#: A repeated warm-up is extended if it takes less than this share of the time that it should, as after a speed-up.
+_REPEAT_TOLERANCE = 0.8
+#: When the code has become much slower, a repeat stops at this multiple of `max_time` if the tails have their
+#: samples, and at the second multiple in any case. A slowdown that large is plain in the mean.
+_SLOW_REPEAT, _HOPELESS_REPEAT = 4, 20
+#: The median's confidence interval may reach this share of the threshold each way, and times may drift by as much.
+_PRECISION = 1 / 3
 _MOST_REGION_WARMUPS = 10
 
 
 class Pace(NamedTuple):
-    """None means as many as fit `max_time_ns`."""
+    """What decides the pacing of one measurement. The first three are None unless the user gave them."""
 
-    rounds: int | None
-    warmup: int | None
-    max_time_ns: int
-
-
-#: Counters hardly vary between launches, and collecting them is slow.
-COUNTER_PACE = Pace(rounds=3, warmup=FEWEST_WARMUPS, max_time_ns=0)
-
-
-def schedule(pace: Pace, now_ns: Callable[[], int] = time.perf_counter_ns) -> Iterator[bool]:
-    """Whether each round is measured. Run the round before asking for the next, as the clock decides when to stop."""
-    if pace.warmup != 0:
-        # Compiling and tuning happen here, and must not use up the time in which the clocks are meant to settle.
-        yield False
-        rest = None if pace.warmup is None else pace.warmup - 1
-        yield from _phase(False, rest, FEWEST_WARMUPS - 1, pace.max_time_ns * _WARMUP_SHARE, now_ns)
-    yield from _phase(True, pace.rounds, FEWEST_ROUNDS, pace.max_time_ns, now_ns)
+    rounds: int | None = None
+    warmup: int | None = None
+    max_time_ns: int | None = None
+    threshold: float = 0.03
+    precedent: Precedent | None = None
+    #: Whether the measurement that normally comes before this one did not run in this process.
+    alone: bool = False
 
 
-def _phase(measured: bool, exactly: int | None, fewest: int, ns: float, now_ns: Callable[[], int]) -> Iterator[bool]:
-    end_ns = now_ns() + ns
-    for done in range(MOST_ROUNDS if exactly is None else exactly):
-        if exactly is None and done >= fewest and now_ns() >= end_ns:
-            return
-        yield measured
+class Pacer:
+    """Iterating says whether each round is measured. Append the round's time to `times_ns` before asking again.
+
+    Rounds that turn out not to have been steady become warm-up afterwards, so read `warmup` at the end.
+    """
+
+    def __init__(self, pace: Pace, now_ns: Callable[[], int] = monotonic_ns) -> None:
+        self._pace, self._now_ns = pace, now_ns
+        stored = pace.precedent and pace.precedent.pacing
+        self._stored = stored if stored and pace.max_time_ns in (None, stored.max_time_ns) else None
+        self._adapts = pace.precedent is None and pace.max_time_ns is None
+        self._given_ns = pace.max_time_ns or (self._stored.max_time_ns if self._stored else 0)
+        self._max_time_ns = self._given_ns or DEFAULT_MAX_TIME_NS
+        self._patience_ns = max(self._max_time_ns, DEFAULT_MAX_TIME_NS)
+        self.times_ns: list[int] = []
+        self.warmup = 0
+
+    def __iter__(self) -> Iterator[bool]:
+        if self._pace.warmup != 0:
+            # Compiling and tuning happen in this round, so it does not count towards any time.
+            self.warmup += 1
+            yield False
+        began_ns = self._now_ns()
+        while not self._is_warm(self._now_ns() - began_ns):
+            self.warmup += 1
+            yield False
+        start_ns = self._now_ns()
+        while True:
+            yield from self._measure(start_ns)
+            if not self._may_warm_longer(start_ns - began_ns) or not _drifts(self._measured_ns, self._tolerance):
+                return
+            self.warmup += self._rounds // 2
+            start_ns = (start_ns + self._now_ns()) // 2
+
+    @property
+    def pacing(self) -> Pacing | None:
+        """What a later process should repeat. None if the pacing is still that of a format 1 baseline."""
+        if self._pace.precedent and not self._pace.precedent.pacing:
+            return None
+        return Pacing(self.warmup, self._rounds, self._given_ns)
+
+    @property
+    def _rounds(self) -> int:
+        return len(self.times_ns) - self.warmup
+
+    @property
+    def _measured_ns(self) -> list[int]:
+        return self.times_ns[self.warmup :]
+
+    @property
+    def _tolerance(self) -> float:
+        return self._pace.threshold * _PRECISION
+
+    def _is_warm(self, elapsed_ns: int) -> bool:
+        if self._pace.warmup is not None:
+            return self.warmup >= self._pace.warmup
+        if self.warmup < FEWEST_WARMUPS:
+            return False
+        fixed_time = self._given_ns or not (self._adapts or self._stored)
+        least_ns = self._max_time_ns * _LONG_WARMUP_SHARE if fixed_time or self._pace.alone else _SETTLE_NS
+        if self._stored:
+            if self.warmup < self._stored.warmup:
+                return elapsed_ns >= _SLOW_REPEAT * self._patience_ns
+            least_ns *= _REPEAT_TOLERANCE
+        return elapsed_ns >= least_ns or self.warmup > (MOST_ROUNDS if fixed_time else 5 * MOST_ROUNDS)
+
+    def _may_warm_longer(self, warmed_ns: int) -> bool:
+        return self._adapts and self._pace.warmup is None and warmed_ns < self._max_time_ns
+
+    def _measure(self, start_ns: int) -> Iterator[bool]:
+        next_check = 0
+        while True:
+            yield True
+            elapsed_ns = self._now_ns() - start_ns
+            if self._is_over(elapsed_ns):
+                return
+            if self._adapts and self._pace.rounds is None and self._rounds >= max(next_check, self._goal(elapsed_ns)):
+                low, high = _median_interval(self._measured_ns)
+                if high <= low * (1 + 2 * self._tolerance):
+                    return
+                next_check = self._rounds * 5 // 4
+
+    def _is_over(self, elapsed_ns: int) -> bool:
+        rounds, precedent = self._rounds, self._pace.precedent
+        if self._pace.rounds is not None:
+            return rounds >= self._pace.rounds
+        if rounds < FEWEST_ROUNDS:
+            return False
+        if precedent and rounds < precedent.tail_rounds:
+            return elapsed_ns >= _HOPELESS_REPEAT * self._patience_ns
+        if self._stored:
+            return rounds >= self._stored.rounds or elapsed_ns >= _SLOW_REPEAT * self._patience_ns
+        return rounds >= MOST_ROUNDS or elapsed_ns >= self._max_time_ns
+
+    def _goal(self, elapsed_ns: int) -> float:
+        """The rounds to take before stopping early: enough for P99 if they fit in the time, or else for P95."""
+        if elapsed_ns < _SETTLE_NS:
+            return math.inf
+        return P99_SAMPLES if elapsed_ns * P99_SAMPLES <= self._max_time_ns * self._rounds else P95_SAMPLES
+
+
+def precedent_of(entry: Entry) -> Precedent:
+    """What later processes need to know about an entry that has been measured."""
+    fullest = max(entry.processes, key=lambda process: process.rounds)
+    counts = {fullest.rounds, *(samples.count for samples in fullest.kernels.values())}
+    # A kernel that is launched several times a round has its samples after fewer rounds.
+    needed = [-(-n * fullest.rounds // count) for count in counts for n in (P95_SAMPLES, P99_SAMPLES) if count >= n]
+    median_ns = float(fullest.total.quantiles(0.5))
+    return Precedent(entry.pacing, max(needed, default=0), median_ns, entry.inputs)
 
 
 def region_warmups(entries: int, asked: int | None) -> int:
-    """How many of a region's first entries are left out: a tenth, and at least those that compile, if any remain."""
+    """How many of a region's first entries are warm-up: a tenth, from 3 to 10, but never more than half."""
     if asked is not None:
         return asked
     return min(max(entries // 10, FEWEST_WARMUPS), _MOST_REGION_WARMUPS, entries // 2)
+
+
+def _median_interval(times_ns: Sequence[int]) -> tuple[int, int]:
+    """A 95% confidence interval of the median, from order statistics."""
+    ordered = sorted(times_ns)
+    rank = max(math.floor(len(ordered) / 2 - math.sqrt(len(ordered))), 0)
+    return ordered[rank], ordered[-1 - rank]
+
+
+def _drifts(times_ns: Sequence[int], tolerance: float) -> bool:
+    """Whether the first tenth of the rounds is clearly faster or slower than the last half."""
+    if len(times_ns) < 2 * FEWEST_ROUNDS:
+        return False
+    early = _median_interval(times_ns[: max(len(times_ns) // 10, FEWEST_ROUNDS)])
+    late = _median_interval(times_ns[len(times_ns) // 2 :])
+    return max(early[0], late[0]) > min(early[1], late[1]) * (1 + tolerance)

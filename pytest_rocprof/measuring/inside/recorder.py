@@ -1,29 +1,35 @@
-"""Records one test: its repeated calls, its regions, and what the backend captured meanwhile."""
+"""Records the measurements of one test or script: its body, repeated calls, regions and cases."""
 
 from __future__ import annotations
 
-import os
 import resource
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, KeysView
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from statistics import median_low
+from typing import TypeVar
 
-from ...backends.protocol import Capture
 from ...devices import peak_memory_bytes, reset_peak_memory
 from ...errors import RocprofError, UsageError
+from ...model.clock import boot_ns, monotonic_ns
+from ...model.run import HOST
 from ...model.trace import Window
-from ..ipc.job import Job
-from ..ipc.journal import GUESTS, boot_ns
-from ..ipc.spec import Spec
-from ..ipc.trace_files import save_trace
-from .guest import COLD_CACHE_VARIABLE
-from .pacing import COUNTER_PACE, Pace, schedule
-from .telemetry import Telemetry, Watched
-from .timing import timed
+from ..ipc.journal import Recorded, Rounds
+from ..ipc.spec import Case, Spec, entry_id
+from . import fakes
+from .capture_session import CaptureSession
+from .pacing import COUNTER_ROUNDS, FEWEST_ROUNDS, FEWEST_WARMUPS, Pace, Pacer
+from .repeat import ONCE, Hook, Turns, repeat
+from .sensors import Sensors
 
-Rounds = Iterator[AbstractContextManager[None]]
+_Result = TypeVar("_Result")
+
+#: Where other work runs between rounds, the device is left idle for this long on each side of a round. A kernel that
+#: the profiler stamps into that time shows that its clock is off, and cannot be mistaken for the other work.
+_IDLE_NS = 100_000
+#: Asking PyTorch for its peak memory is slow. Where that must be done round by round, it is done for this many first
+#: rounds, and then for one round in this many.
+_MEMORY_STRIDE = 16
 
 _BODY_FAILED = (
     "the test's body cannot run twice: round {round} raised {error}\n"
@@ -31,109 +37,291 @@ _BODY_FAILED = (
     "gpu_profile.measure(function, setup=reset)."
 )
 _CALL_FAILED = (
-    "the measured call cannot run twice: round {round} raised {error}\n"
+    "the measured call{of} cannot run twice: round {round} raised {error}\n"
     "Restore its state before each round, with gpu_profile.measure(function, setup=reset)."
+)
+_REFERENCE_FAILED = "the reference{of} raised {error}\nIt is called with no arguments, and only while measuring."
+_CLOCK_STOPPED = (
+    "the {backend} backend's clock stood still during a round, so the test has probably frozen or mocked the time. "
+    "Freeze it only outside the measured call, or have the backend bind its clock when it is imported."
 )
 
 
 class Recorder:
-    def __init__(self, capture: Capture, job: Job, spec: Spec, gpus: Sequence[Watched]) -> None:
-        self._capture = capture
-        self._folder = Path(job.folder)
-        self._pace = Pace(spec.rounds, spec.warmup, spec.max_time_ns or job.max_time_ns)
-        if job.counters:
-            rounds = min(filter(None, (spec.rounds, COUNTER_PACE.rounds)))
-            self._pace = Pace(rounds, COUNTER_PACE.warmup if spec.warmup is None else spec.warmup, 0)
-        self._cold = bool(spec.cold_cache)
-        self._telemetry = Telemetry(gpus)
-        self._repeated: dict[str, list[Window]] = {}
-        self._regions: dict[str, list[Window]] = defaultdict(list)
-        self._peaks: dict[str, int | None] = {}
-        self._started_programs = False
-        self._started_ns = boot_ns()
-        self.problem = ""
-        os.environ[COLD_CACHE_VARIABLE] = str(self._cold)
-        capture.start()
+    def __init__(self, session: CaptureSession, spec: Spec, test_id: str, wanted_cases: Iterable[str] | None) -> None:
+        """A script has no test id. Cases that are not wanted are called once, unmeasured; None wants them all."""
+        self._session, self._capture, self._job = session, session.capture, session.job
+        self._spec, self._test_id = spec, test_id
+        self._wanted_cases = None if wanted_cases is None else set(wanted_cases)
+        self._recorded = Recorded(span_ns=(boot_ns(), 0))
+        self._measurements: dict[str, Rounds] = {}
+        self._sensors: dict[str, Sensors] = defaultdict(lambda: Sensors(session.gpus))
+        self._declared_cases: dict[str, Case] = {}
+        self._open_rounds = 0
+        self._in_reference = False
+        with fakes.suspended():
+            self._capture.start()
 
-    def body_rounds(self) -> Rounds:
-        """Rounds of the whole body, unless its first run measures something itself, or starts ranks that do."""
-        windows: list[Window] = []
-        guests_wrote = self._guests_wrote()
-        for number, measured in enumerate(schedule(self._pace), 1):
-            yield self._round(windows, measured, number, _BODY_FAILED)
-            if number == 1 and (self._repeated or self._regions or self._guests_wrote() != guests_wrote):
-                return
-        self._repeated[""], self._peaks[""] = windows, peak_memory_bytes()
+    @property
+    def names(self) -> KeysView[str]:
+        """The names that have been used so far."""
+        return self._measurements.keys()
 
-    def call_rounds(self, name: str) -> Rounds:
-        if name in self._repeated or name in self._regions:
-            raise self.refuse(_used_twice(name))
-        windows = self._repeated[name] = []
-        for number, measured in enumerate(schedule(self._pace), 1):
-            yield self._round(windows, measured, number, _CALL_FAILED)
-        self._peaks[name] = peak_memory_bytes()
+    @property
+    def measuring(self) -> bool:
+        """Whether a round is under way. The body's first run does not count, since it may measure things itself."""
+        return self._open_rounds > 0
+
+    def host_ms(self, name: str) -> list[float]:
+        """The wall time of each measured round of a call. It is empty if this process left the case out."""
+        rounds = self._measurements[name]
+        return [(end - start) / 1e6 for start, end in rounds.windows[rounds.warmup :]]
+
+    def declare(self, name: str, case: Case) -> None:
+        """Note that the test made a case, so that one which it never measures is reported."""
+        self._declared_cases[name] = case
+
+    def repeat(self, name: str, call: Callable[[], _Result], setup: Hook = None, case: Case | None = None) -> _Result:
+        """Warm a call up and measure it. Returns its first result."""
+        return repeat(self.call_turns(name, case, has_setup=setup is not None), call, setup)
+
+    def body_turns(self) -> Turns:
+        """Repeat the whole body, unless its first run measures something itself, or starts ranks that do."""
+        rounds, script_bytes = Rounds(), self._session.script_bytes()
+        turns = self._turns("", rounds, _BODY_FAILED, None, has_setup=False)
+        timed, _ = next(turns)
+        yield self._first_run(timed), None
+        if not (self._measurements or self._declared_cases or self._session.script_bytes() != script_bytes):
+            self._measurements[""] = rounds
+            yield from turns
+
+    def call_turns(self, name: str, case: Case | None, reference: Hook = None, *, has_setup: bool) -> Turns:
+        if self._in_reference:
+            return ONCE
+        if name in self._measurements:
+            raise self._refuse(_used_twice(name))
+        self._check_reference(name, reference)
+        rounds = self._measurements[name] = Rounds(case=case, warmup=0)
+        if case is not None and self._leaves_out(name):
+            self._session.alone = True
+            return ONCE
+        return self._turns(name, rounds, _CALL_FAILED, reference, has_setup=has_setup)
 
     @contextmanager
-    def region(self, name: str) -> Iterator[None]:
-        if name in self._repeated:
-            raise self.refuse(_used_twice(name))
-        if not self._regions and not self._repeated:
-            reset_peak_memory()
-        with timed(self._capture, self._regions[name], cold=self._cold):
+    def region(self, name: str, case: Case | None = None, reference: Hook = None) -> Iterator[None]:
+        if self._in_reference:  # A library's regions must not pick up the reference's kernels.
             yield
-        self._telemetry.sample()
+            return
+        rounds = self._measurements.setdefault(name, Rounds(case=case, idle_ns=self._idle_ns(work_between=True)))
+        if rounds.warmup is not None or rounds.case != case:
+            raise self._refuse(_used_twice(name))
+        self._check_reference(name, reference)
+        if self.measuring:
+            rounds.idle_ns = None
+        with self._sampled_memory(rounds), self._timed(rounds.windows, rounds.idle_ns):
+            yield
+        if reference:
+            repeat([(self._reference_round(name, rounds), reference)], reference)
+        self._sensors[name].sample()
+        self._added(name, rounds)
 
-    def refuse(self, problem: str) -> UsageError:
-        """A fault in how the test measures. It stands even if the test catches the exception."""
-        self.problem = self.problem or problem
+    def finish(self) -> Recorded:
+        recorded = self._recorded
+        recorded.measurements = {name: rounds for name, rounds in self._measurements.items() if rounds.windows}
+        self._report_unused_cases()
+        windows = {}
+        with fakes.suspended():
+            self._capture.synchronize()  # So that a GPU fault surfaces here, and not in the next test.
+            peak = peak_memory_bytes()
+            for name, rounds in recorded.measurements.items():
+                rounds.sensors = self._sensors[name].medians()
+                if peak is not None and not rounds.memory:  # It is nested, and shares the peak of what encloses it.
+                    rounds.memory = [(len(rounds.windows) - 1, -1, peak)]
+                windows[name] = rounds.windows[rounds.warmup :]
+                if rounds.reference:
+                    windows[f"{name} (reference)"] = rounds.reference[rounds.warmup :]
+            try:
+                recorded.trace = self._session.save(self._capture.stop(windows))
+            except RocprofError as error:
+                self._refuse(str(error))
+        recorded.span_ns = (recorded.span_ns[0], boot_ns())
+        return recorded
+
+    @property
+    def problem(self) -> str:
+        return self._recorded.problem
+
+    def _added(self, name: str, rounds: Rounds) -> None:
+        """Called when a call has had all its rounds, and after each entry of a region."""
+
+    def _leaves_out(self, name: str) -> bool:
+        if self._wanted_cases is not None and name not in self._wanted_cases:
+            return True
+        # Only a test can be resumed in another process, and each process must get at least one case further.
+        resumable = self._test_id and any(rounds.windows and rounds.case for rounds in self._measurements.values())
+        if resumable and (self._recorded.postponed or self._session.is_full()):
+            self._recorded.postponed.append(name)
+            return True
+        return False
+
+    def _turns(
+        self, name: str, rounds: Rounds, failure: str, reference: Hook, *, has_setup: bool
+    ) -> Iterator[tuple[AbstractContextManager[None], Hook]]:
+        pacer = Pacer(self._pace(name, rounds.case))
+        rounds.idle_ns = self._idle_ns(work_between=bool(has_setup or reference or self._spec.cold_cache))
+        programs_s = None
+        with ExitStack() as measured_rounds:
+            for measured in pacer:
+                if measured and programs_s is None:
+                    programs_s = _child_cpu_s()
+                    if not reference:  # From here on, so that what tuning allocated is no part of the peak.
+                        measured_rounds.enter_context(self._memory(rounds))
+                with self._sampled_memory(rounds, pacer.warmup) if measured and reference else nullcontext():
+                    yield self._timed(rounds.windows, rounds.idle_ns, failure, name), None
+                start_ns, end_ns = rounds.windows[-1]
+                pacer.times_ns.append(end_ns - start_ns)
+                rounds.warmup = pacer.warmup
+                if len(rounds.windows) == 1:
+                    self._after_first_round(rounds)
+                if reference:
+                    yield self._reference_round(name, rounds), reference
+                if measured:
+                    self._sensors[name].sample()
+        self._recorded.started_programs |= _child_cpu_s() > (programs_s or 0)
+        rounds.warmup, rounds.pacing = pacer.warmup, pacer.pacing
+        self._session.alone = False
+        self._added(name, rounds)
+
+    def _pace(self, name: str, case: Case | None) -> Pace:
+        spec, job = self._spec.with_case(case), self._job
+        if job.counters:
+            warmup = FEWEST_WARMUPS if spec.warmup is None else spec.warmup
+            return Pace(min(spec.rounds or COUNTER_ROUNDS, COUNTER_ROUNDS), warmup)
+        threshold = job.threshold if spec.criteria.threshold is None else spec.criteria.threshold
+        return Pace(
+            spec.rounds,
+            spec.warmup,
+            spec.max_time_ns or job.max_time_ns,
+            min([threshold, *(each for _, each in spec.criteria.kernel_thresholds)]),
+            job.precedent(entry_id(self._test_id, name), spec.inputs_of(name)),
+            self._session.alone,
+        )
+
+    def _after_first_round(self, rounds: Rounds) -> None:
+        with fakes.suspended():  # The round may have loaded the GPU runtime, which the capture looks up in /proc.
+            self._capture.synchronize()
+        if self._job.backend == HOST:
+            empty: list[Window] = []
+            for _ in range(FEWEST_ROUNDS):
+                with self._timed(empty, 0):
+                    pass
+            rounds.empty_ns = median_low(end - start for start, end in empty)
+
+    @contextmanager
+    def _first_run(self, timed: AbstractContextManager[None]) -> Iterator[None]:
+        with timed:
+            self._open_rounds -= 1
+            try:
+                yield
+            finally:
+                self._open_rounds += 1
+
+    @contextmanager
+    def _reference_round(self, name: str, rounds: Rounds) -> Iterator[None]:
+        self._in_reference = True
+        try:
+            with self._timed(rounds.reference, rounds.idle_ns, _REFERENCE_FAILED, name):
+                yield
+        finally:
+            self._in_reference = False
+
+    @contextmanager
+    def _timed(self, windows: list[Window], idle_ns: int | None, failure: str = "", name: str = "") -> Iterator[None]:
+        """Add one round's window. The device is idle at both ends, so it holds what the round launched and no more."""
+        capture = self._capture
+        if self._spec.cold_cache:
+            capture.evict_caches()
+        capture.synchronize()
+        _spin(idle_ns)
+        self._open_rounds += 1
+        try:
+            start_ns = capture.now_ns()
+            yield
+            capture.synchronize()
+            end_ns = capture.now_ns()
+        except BaseException as error:
+            # If the subject's first call fails, the test is simply broken, and the ordinary run will say so.
+            if failure and (windows or self._in_reference):
+                summary = f"{type(error).__name__}: " + str(error).partition("\n")[0][:300]
+                self._refuse(failure.format(of=name and f' of "{name}"', round=len(windows) + 1, error=summary))
+            raise
+        finally:
+            self._open_rounds -= 1
+        if windows and end_ns == windows[0].start_ns:
+            raise self._refuse(_CLOCK_STOPPED.format(backend=self._job.backend))
+        windows.append(Window(start_ns, end_ns))
+        self._session.rounds += 1
+        _spin(idle_ns)
+
+    def _idle_ns(self, *, work_between: bool) -> int | None:
+        """The host backend has no second clock. Inside another round, a pause would add to that round's time."""
+        if self._job.backend == HOST or self.measuring:
+            return None
+        return _IDLE_NS if work_between else 0
+
+    def _sampled_memory(self, rounds: Rounds, warmup: int = 0) -> AbstractContextManager[None]:
+        number = len(rounds.windows) - warmup
+        return self._memory(rounds) if number < _MEMORY_STRIDE or number % _MEMORY_STRIDE == 0 else nullcontext()
+
+    @contextmanager
+    def _memory(self, rounds: Rounds) -> Iterator[None]:
+        if self.measuring:  # Resetting the peak would spoil the enclosing measurement's.
+            yield
+            return
+        reset_peak_memory()
+        before = peak_memory_bytes()
+        yield
+        if (peak := peak_memory_bytes()) is not None:
+            rounds.memory.append((len(rounds.windows) - 1, before or 0, peak))
+
+    def _check_reference(self, name: str, reference: Hook) -> None:
+        if reference and self.measuring:
+            raise self._refuse(
+                f'the case "{name}" has a reference and is inside another measurement, whose time would include it. '
+                "Move the case out, or drop its reference."
+            )
+
+    def _report_unused_cases(self) -> None:
+        for name, case in self._declared_cases.items():
+            if name not in self._measurements:
+                text = f'the case "{name}" was never measured. Call its measure() or enter its region().'
+                if case.min_speedup or not self._measurements:
+                    self._refuse(text)
+                self._recorded.warnings.append(text[0].upper() + text[1:])
+
+    def _refuse(self, problem: str) -> UsageError:
+        """Record a fault in how the test measures. It is reported even if the test catches the exception."""
+        self._recorded.problem = self._recorded.problem or problem
         return UsageError(problem)
 
-    def finish(self, trace_path: Path) -> dict[str, Any]:
-        """The fields of `journal.Recorded`."""
-        regions = {name: windows for name, windows in self._regions.items() if windows}
-        repeated = {name: windows for name, windows in self._repeated.items() if windows}
-        self._capture.synchronize()  # A GPU fault surfaces here, and not in the next test.
-        try:
-            trace = save_trace(self._capture.stop(repeated | regions), trace_path)
-        except RocprofError as error:
-            return {"problem": self.problem or str(error)}
-        return {
-            "problem": self.problem,
-            "span_ns": (self._started_ns, boot_ns()),
-            "repeated": repeated,
-            "regions": regions,
-            "trace": trace,
-            "readings": self._telemetry.medians(),
-            "peak_memory_bytes": dict.fromkeys(regions, peak_memory_bytes()) | self._peaks,
-            "started_programs": self._started_programs,
-        }
 
-    @contextmanager
-    def _round(self, windows: list[Window], measured: bool, number: int, failure: str) -> Iterator[None]:
-        if measured and not windows and not self._regions:
-            reset_peak_memory()  # What tuning allocated is no part of the peak.
-        programs_s = _programs_s()
-        try:
-            with timed(self._capture, windows if measured else [], cold=self._cold):
-                yield
-        except BaseException as error:
-            if number > 1 and not self.problem:
-                first_line = str(error).partition("\n")[0][:300]
-                self.problem = failure.format(round=number, error=f"{type(error).__name__}: {first_line}")
-            raise
-        if measured:
-            self._started_programs |= _programs_s() > programs_s
-            self._telemetry.sample()
-
-    def _guests_wrote(self) -> int:
-        return sum(path.stat().st_size for path in self._folder.glob(GUESTS))
+def _spin(ns: int | None) -> None:
+    """A sleep this short would overshoot, and would let the CPU slow down before the round."""
+    if ns:
+        end_ns = monotonic_ns() + ns
+        while monotonic_ns() < end_ns:
+            pass
 
 
-def _programs_s() -> float:
+def _child_cpu_s() -> float:
+    """The CPU time of the child processes that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 def _used_twice(name: str) -> str:
     what = f'the name "{name}"' if name else "gpu_profile(...)"
-    return f'{what} is used for two measurements in one test. Name each: gpu_profile.measure(function, name="...").'
+    return (
+        f"{what} is used for two measurements in one test. Give each a name of its own, as in "
+        'gpu_profile.measure(function, name="forward") or gpu_profile.case("m=128").'
+    )

@@ -1,46 +1,72 @@
-"""What a measuring process is told to do. It travels as a JSON file, since ids outgrow a command line."""
+"""What a measuring process is told to do. It is a JSON file, because the ids would not fit on a command line."""
 
 from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from ...backends.protocol import Request
+from ...model.run import Pacing
 from . import JOB_VARIABLE
 
+#: The longest that a measurement's rounds take unless the user sets `max_time`.
 DEFAULT_MAX_TIME_NS = 500_000_000
+#: rocprofv3 needs about 36 seconds and 175 MB of disk to write this many at exit.
+DEFAULT_MAX_DISPATCHES = 500_000
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """How an entry was measured before: in the baseline, or else in this run's first process."""
+
+    #: None if it was repeated for a fixed time, as in a baseline of format 1.
+    pacing: Pacing | None = None
+    #: The rounds that it takes to judge every tail that the earlier measurement could.
+    tail_rounds: int = 0
+    #: The median time per round.
+    median_ns: float = 0
+    inputs: str = ""
 
 
 @dataclass(frozen=True)
 class Job:
     backend: str = ""
-    #: Holds this job, the journals and the profiler's files; removed afterwards.
+    #: Holds this job, the journals and the profiler's files. It is removed afterwards.
     folder: str = ""
     counters: list[str] = field(default_factory=list)
     api_calls: bool = False
     ranges: bool = False
     cold_cache: bool = False
-    max_time_ns: int = DEFAULT_MAX_TIME_NS
-    #: pytest's own arguments.
+    #: The session's `max_time`, if the user gave one.
+    max_time_ns: int | None = None
+    #: The session's threshold, which decides how precise a median must be.
+    threshold: float = 0.03
+    #: By entry id.
+    precedents: dict[str, Precedent] = field(default_factory=dict)
+    #: pytest's own arguments, and those among them that name tests.
     arguments: list[str] = field(default_factory=list)
-    #: Those of the arguments that name tests.
     paths: list[str] = field(default_factory=list)
-    #: As the session had them.
+    #: The session's `sys.path`, root folder and cache folder.
     import_path: list[str] = field(default_factory=list)
     root: str = ""
     cache: str = ""
     #: Ids of tests, or of test functions with all their parameters. None is every marked test.
     tests: list[str] | None = None
-    #: Tests to leave out: an earlier process of this pass dealt with them.
+    #: For tests of which only some cases are wanted, the names of those. The others are called once, unmeasured.
+    cases: dict[str, list[str]] = field(default_factory=dict)
+    #: Tests to leave out, because an earlier process of this pass dealt with them.
     done: list[str] = field(default_factory=list)
-    #: Which part, from 1, of how many: of the suite over machines, and of this shard over GPUs.
+    #: Which part (from 1) of how many: of the suite over machines, and of this shard over GPUs.
     shard: list[int] = field(default_factory=lambda: [1, 1])
     lane: list[int] = field(default_factory=lambda: [1, 1])
-    #: No test is started after this many seconds.
+    #: No test is started after this many seconds, and no test or case after this many dispatches.
     seconds_left: float | None = None
+    max_dispatches: int = DEFAULT_MAX_DISPATCHES
     #: Whether to report the modules and libraries that were loaded.
     list_code: bool = False
 
@@ -51,15 +77,26 @@ class Job:
     def wants(self, test_id: str) -> bool:
         return self.tests is None or test_id in self._tests or test_id.partition("[")[0] in self._tests
 
-    @cached_property
-    def _tests(self) -> set[str]:
-        return set(self.tests or ())
+    def precedent(self, entry_id: str, inputs: str) -> Precedent | None:
+        """A numbered id such as `shape0` shifts when a parameter is inserted, so the inputs come before the id."""
+        found = self.precedents.get(entry_id)
+        if found and (found.inputs == inputs or not (found.inputs and inputs)):
+            return found
+        return self._by_inputs.get(inputs)
 
     def write(self) -> Path:
         path = Path(self.folder, "job.json")
-        path.write_text(json.dumps(asdict(self)))
+        path.write_text(json.dumps(msgspec.to_builtins(self)))  # Unlike msgspec, json takes paths that are not UTF-8.
         return path
 
     @classmethod
     def of_this_process(cls) -> Job:
-        return cls(**json.loads(Path(os.environ[JOB_VARIABLE]).read_text()))
+        return msgspec.convert(json.loads(Path(os.environ[JOB_VARIABLE]).read_text()), cls)
+
+    @cached_property
+    def _tests(self) -> set[str]:
+        return set(self.tests or ())
+
+    @cached_property
+    def _by_inputs(self) -> dict[str, Precedent]:
+        return {each.inputs: each for each in self.precedents.values() if each.inputs}

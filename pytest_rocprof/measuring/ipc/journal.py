@@ -1,59 +1,131 @@
-"""How measuring processes report: a file of JSON lines each, written as things happen, so that a crash loses none."""
+"""How measuring processes report. Each appends events to a file of JSON lines, so that a crash loses none."""
 
 from __future__ import annotations
 
 import json
-import os
-import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import msgspec
+from msgspec import Struct
+
+from ...model.clock import boot_ns as boot_ns
+from ...model.run import Pacing
 from ...model.trace import Window
-from .spec import Spec
+from .spec import Case, Spec
 
 MAIN = "main.jsonl"
-GUESTS = "guest-*.jsonl"
+#: The journals of ranks and scripts. The star stands for the process id and the time.
+SCRIPTS = "script-*.jsonl"
 
 
-def boot_ns() -> int:
-    """The clock that every process of a machine shares, and that rocprofv3 stamps kernels with."""
-    return time.clock_gettime_ns(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+class Rounds(Struct):
+    """One measurement in one process: a test's body, a repeated call, or a region."""
+
+    #: Every round, the warm-up included.
+    windows: list[Window] = []
+    #: How many of them are warm-up. It is None for a region, where that depends on how often it is entered.
+    warmup: int | None = None
+    #: The reference's turn after each round.
+    reference: list[Window] = []
+    case: Case | None = None
+    pacing: Pacing | None = None
+    #: When no kernel can have run: for this long on each side of a round, or if 0, all the time between rounds.
+    #: None if there is no such time.
+    idle_ns: int | None = None
+    #: With the host backend, the time of a round that does nothing.
+    empty_ns: int = 0
+    #: For some rounds: the round's index, the bytes allocated before it (-1 if unknown), and the peak.
+    memory: list[tuple[int, int, int]] = []
+    #: Median sensor values, by hashed card.
+    sensors: dict[str, dict[str, float]] = {}
+
+
+class Recorded(Struct):
+    """One test in one process."""
+
+    #: By name; "" is the test's body, or its one unnamed call.
+    measurements: dict[str, Rounds] = {}
+    #: Cases that were left for another process, because this one had reached its limit of dispatches.
+    postponed: list[str] = []
+    #: When it was recorded, on the boot clock. Rounds that ranks recorded in this time belong to it.
+    span_ns: tuple[int, int] = (0, 0)
+    #: The trace's file, with a backend that captures inside the process.
+    trace: str = ""
+    #: Whether a program that the test started ended during its rounds.
+    started_programs: bool = False
+    #: Why what was recorded cannot be used.
+    problem: str = ""
+    warnings: list[str] = []
+    #: "skipped", "xfailed" or "failed", with pytest's reason. It is empty for a pass.
+    status: str = ""
+    message: str = ""
+
+
+class Alive(Struct, tag=True):
+    """The process has started, or has got the GPUs that it waited for."""
+
+    pid: int
+
+
+class Waiting(Struct, tag=True):
+    device: str
+
+
+class Collected(Struct, tag=True):
+    #: The marked tests of this shard and lane.
+    selected: dict[str, Spec]
+    #: Those of them that this process sets out to measure.
+    planned: list[str]
+    #: The marked tests of all shards.
+    marked: list[str]
+    #: Modules that were skipped as a whole, with the reason.
+    skipped: dict[str, str]
+    #: Whether an option, a conftest or a plugin deselected a marked test.
+    deselected: bool
+
+
+class Started(Struct, tag=True):
+    test: str
+
+
+class Ended(Struct, tag=True):
+    test: str
+    recorded: Recorded
+
+
+class Finished(Struct, tag=True):
+    #: Why nothing could be measured.
+    problem: str = ""
+    out_of_time: bool = False
+    #: Where the code came from, if the job asked.
+    modules: dict[str, str] = {}
+    libraries: list[str] = []
+
+
+class ScriptRounds(Struct, tag=True):
+    """A repeated call, or one more entry of a region, in a rank or a script."""
+
+    #: On the boot clock.
+    at_ns: int
+    name: str
+    rounds: Rounds
+
+
+Event = Alive | Waiting | Collected | Started | Ended | Finished | ScriptRounds
 
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        # Opened once, so that a test which fakes the file system cannot divert it.
+        self._file = path.open("ab")
 
-    def write(self, event: str, **values: Any) -> None:
-        data = (json.dumps({"event": event, **values}) + "\n").encode()
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+    def write(self, event: Event) -> None:
+        self._file.write(json.dumps(msgspec.to_builtins(event)).encode() + b"\n")
+        self._file.flush()
 
-
-@dataclass
-class Recorded:
-    """One test in one process. The first of a region's windows are still its warm-up."""
-
-    ended: bool = False
-    #: When it was recorded, on the shared clock, which tells whose rounds are its ranks'.
-    span_ns: tuple[int, int] = (0, 0)
-    #: "skipped", "xfailed" or "failed", with pytest's words for it; empty for a pass.
-    status: str = ""
-    message: str = ""
-    #: Why what was recorded cannot be used.
-    problem: str = ""
-    repeated: dict[str, list[Window]] = field(default_factory=dict)
-    regions: dict[str, list[Window]] = field(default_factory=dict)
-    #: The file of a trace that was captured in the process.
-    trace: str = ""
-    #: By hashed card.
-    readings: dict[str, dict[str, float]] = field(default_factory=dict)
-    #: By region.
-    peak_memory_bytes: dict[str, int | None] = field(default_factory=dict)
-    #: Whether a program that the test started ended during its rounds.
-    started_programs: bool = False
+    def close(self) -> None:
+        self._file.close()
 
 
 @dataclass
@@ -61,83 +133,79 @@ class Log:
     """What the journal of a measuring pytest says so far."""
 
     path: Path
-    #: The number of events, and the name of the last.
-    events: int = 0
-    last: str = ""
-    #: The marked tests of this shard and lane; None until they are collected.
-    selected: dict[str, Spec] | None = None
-    #: Those of them that this process set out to measure.
-    planned: list[str] = field(default_factory=list)
-    #: The marked tests of all shards.
-    marked: list[str] = field(default_factory=list)
-    #: Modules that were skipped as a whole, with the reason.
-    skipped: dict[str, str] = field(default_factory=dict)
-    deselected: bool = False
-    tests: dict[str, Recorded] = field(default_factory=dict)
+    last: Event | None = None
+    pid: int | None = None
+    collected: Collected | None = None
     running: str | None = None
-    waiting_for: str = ""
-    #: Why nothing could be measured.
-    problem: str = ""
-    finished: bool = False
-    out_of_time: bool = False
-    modules: dict[str, str] = field(default_factory=dict)
-    libraries: list[str] = field(default_factory=list)
+    ended: dict[str, Recorded] = field(default_factory=dict)
+    finished: Finished | None = None
     _offset: int = 0
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """Read the new events, and return whether there were any."""
         events, self._offset = _read(self.path, self._offset)
-        for event in events:
-            self.events += 1
-            self.last = event.pop("event")
-            self._apply(self.last, event)
+        for self.last in events:
+            match self.last:
+                case Alive(pid):
+                    self.pid = pid
+                case Collected():
+                    self.collected = self.last
+                case Started(test):
+                    self.running = test
+                case Ended(test, recorded):
+                    self.running, self.ended[test] = None, recorded
+                case Finished():
+                    self.finished = self.last
+        return bool(events)
 
-    def _apply(self, kind: str, values: dict[str, Any]) -> None:
-        if kind == "start":
-            self.running = values["test"]
-            self.tests[values["test"]] = Recorded()
-        elif kind == "end":
-            for key in ("repeated", "regions"):
-                values[key] = {name: [Window(*pair) for pair in pairs] for name, pairs in values.get(key, {}).items()}
-            test = values.pop("test")
-            self.tests[test] = Recorded(ended=True, **values)
-            self.running = None
-        else:
-            if kind == "selected":
-                values["selected"] = {test: Spec.from_json(spec) for test, spec in values["selected"].items()}
-            vars(self).update(values)
+    @property
+    def skipped(self) -> dict[str, str]:
+        return self.collected.skipped if self.collected else {}
+
+    @property
+    def modules(self) -> dict[str, str]:
+        return self.finished.modules if self.finished else {}
+
+    @property
+    def libraries(self) -> list[str]:
+        return self.finished.libraries if self.finished else []
 
 
 @dataclass
-class GuestLog:
-    """The regions of a rank or script."""
+class ScriptLog:
+    """What a rank or a script recorded."""
 
     pid: int
-    #: Each entry's time on the shared clock, and its window on the backend's.
-    rounds: dict[str, list[tuple[int, Window]]] = field(default_factory=lambda: defaultdict(list))
-    closed: bool = False
-    trace: str = ""
-    problem: str = ""
+    events: list[ScriptRounds]
+    #: None if the process did not exit normally.
+    recorded: Recorded | None
 
-    def regions(self, start_ns: int, end_ns: int) -> dict[str, list[Window]]:
-        found = {name: [w for at, w in rounds if start_ns <= at <= end_ns] for name, rounds in self.rounds.items()}
-        return {name: windows for name, windows in found.items() if windows}
-
-
-def read_guests(folder: Path) -> list[GuestLog]:
-    guests = []
-    for path in sorted(folder.glob(GUESTS)):
-        guest = GuestLog(int(path.name.split("-")[1]))
-        for event in _read(path, 0)[0]:
-            if event["event"] == "round":
-                guest.rounds[event["name"]].append((event["at"], Window(*event["window"])))
-            else:
-                guest.closed, guest.trace, guest.problem = True, event["trace"], event["problem"]
-        guests.append(guest)
-    return guests
+    def measurements(self, start_ns: int, end_ns: int) -> dict[str, Rounds]:
+        """Those between two times on the boot clock, with the entries of each region joined."""
+        found: dict[str, Rounds] = {}
+        for event in self.events:
+            if start_ns <= event.at_ns <= end_ns:
+                if event.name not in found:
+                    found[event.name] = msgspec.structs.replace(event.rounds, windows=[], reference=[], memory=[])
+                joined = found[event.name]
+                joined.memory += [(n + len(joined.windows), before, peak) for n, before, peak in event.rounds.memory]
+                joined.windows += event.rounds.windows
+                joined.reference += event.rounds.reference
+        return found
 
 
-def _read(path: Path, offset: int) -> tuple[list[dict[str, Any]], int]:
-    """The whole lines after `offset`, and where they end."""
+def read_scripts(folder: Path) -> list[ScriptLog]:
+    logs = []
+    for path in sorted(folder.glob(SCRIPTS)):
+        events, _ = _read(path, 0)
+        rounds = [event for event in events if isinstance(event, ScriptRounds)]
+        recorded = next((event.recorded for event in events if isinstance(event, Ended)), None)
+        logs.append(ScriptLog(int(path.name.split("-")[1]), rounds, recorded))
+    return logs
+
+
+def _read(path: Path, offset: int) -> tuple[list[Event], int]:
+    """The events in the complete lines after `offset`, and where those lines end."""
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -145,4 +213,4 @@ def _read(path: Path, offset: int) -> tuple[list[dict[str, Any]], int]:
     except FileNotFoundError:
         return [], offset
     whole = data[: data.rfind(b"\n") + 1]
-    return [json.loads(line) for line in whole.splitlines()], offset + len(whole)
+    return msgspec.convert([json.loads(line) for line in whole.splitlines()], list[Event]), offset + len(whole)

@@ -1,18 +1,28 @@
-"""What a marked test asks for, as the measuring process reports it to the gate."""
+"""The settings that a test gives in its marker and its cases."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+import hashlib
+from dataclasses import dataclass, field, replace
 
 from ...model.criteria import Criteria
 from ...model.rounds import KernelFilter
-from ...store.decoding import decode_criteria
+
+
+@dataclass(frozen=True)
+class Case:
+    """The settings of one measurement. Whatever is not given comes from the marker."""
+
+    work: dict[str, float] = field(default_factory=dict)
+    threshold: float | None = None
+    kernels: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] | None = None
+    min_speedup: float | None = None
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A marker's arguments; None leaves the choice to the session."""
+    """A marker's arguments. None leaves the choice to the session."""
 
     criteria: Criteria = field(default_factory=Criteria)
     keep: KernelFilter = field(default_factory=KernelFilter)
@@ -22,19 +32,32 @@ class Spec:
     timeout_s: float | None = None
     counters: tuple[str, ...] = ()
     cold_cache: bool | None = None
-    #: As in `Entry`, but of the test as a whole.
+    #: A digest of the test's parameter values, where pytest numbers them in the id. See `Entry.inputs`.
     inputs: str = ""
     location: tuple[str, int] | None = None
     #: What is wrong with the marker or the id. Such a test is not measured.
     problem: str = ""
 
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Spec:
-        """The inverse of `dataclasses.asdict`."""
-        rebuilt: dict[str, Any] = {
-            "criteria": decode_criteria(values["criteria"]),
-            "keep": KernelFilter(**{name: tuple(globs) for name, globs in values["keep"].items()}),
-            "counters": tuple(values["counters"]),
-            "location": values["location"] and tuple(values["location"]),
-        }
-        return cls(**(values | rebuilt))
+    def with_case(self, case: Case | None) -> Spec:
+        if case is None:
+            return self
+        criteria = replace(
+            self.criteria,
+            work={**self.criteria.work, **case.work},
+            threshold=self.criteria.threshold if case.threshold is None else case.threshold,
+            min_speedup=case.min_speedup,
+        )
+        keep = KernelFilter(
+            self.keep.include if case.kernels is None else case.kernels,
+            self.keep.exclude if case.exclude is None else case.exclude,
+        )
+        return replace(self, criteria=criteria, keep=keep)
+
+    def inputs_of(self, name: str) -> str:
+        """`Entry.inputs` for the test's measurement of this name."""
+        return self.inputs and hashlib.sha256(ascii((self.inputs, name)).encode()).hexdigest()[:16]
+
+
+def entry_id(test_id: str, name: str) -> str:
+    """The id of a test's region, named call or case. The test's own measurement has the name ""."""
+    return "::".join(filter(None, (test_id, name)))

@@ -14,7 +14,8 @@ from ...backends.rocprofv3.pmc_file import read_pmc_file
 from ...errors import UsageError
 from ...model.device import Device
 from ...model.names import is_collective
-from ..collect.tally import Outcome, Tally
+from ..collect.entries import Outcome
+from ..collect.run_builder import RunBuilder
 
 #: Counters that were asked for together, such as the lines of a `pmc:` file.
 Groups = Sequence[tuple[str, ...]]
@@ -32,52 +33,52 @@ def parse_counters(text: str, folder: Path) -> Groups:
     return [names] if names else []
 
 
-def collect_counters(backend: Backend, tally: Tally, for_all: Groups, run_pass: RunPass) -> None:
-    """A test that cannot have its counters gets an error or a warning in the tally."""
+def collect_counters(backend: Backend, builder: RunBuilder, for_all: Groups, run_pass: RunPass) -> None:
+    """A test that cannot have its counters gets an error or a warning instead."""
     passes: dict[tuple[str, ...], list[str]] = defaultdict(list)
     asked: dict[str, list[str]] = {}
-    for groups, test_ids in _wishes(tally, for_all).items():
-        planned = _plan(backend, tally, groups, test_ids)
+    for groups, test_ids in _requests(builder, for_all).items():
+        planned = _plan(backend, builder, groups, test_ids)
         for test_id in test_ids if planned else ():
-            if _has_collective(tally, test_id):
-                tally.warn([test_id], _COLLECTIVE)
+            if _has_collective(builder, test_id):
+                builder.warn([test_id], _COLLECTIVE)
                 continue
             asked[test_id] = [name for group in (*groups, *planned) for name in group]
             for counters in planned:
                 passes[counters].append(test_id)
     for number, (counters, test_ids) in enumerate(passes.items(), 1):
-        if wanted := [test_id for test_id in test_ids if test_id in tally.regions]:
+        if wanted := [test_id for test_id in test_ids if test_id in builder.regions]:
             outcomes = run_pass(list(counters), wanted, f"counter pass {number} of {len(passes)}")
             lost = Outcome(error="it got no counter pass. If --rocprof-time-budget was spent, raise it.")
-            tally.add({test_id: outcomes.get(test_id, lost) for test_id in wanted})
+            builder.add({test_id: outcomes.get(test_id, lost) for test_id in wanted})
     for test_id, names in asked.items():
-        for region, entry in tally.regions.get(test_id, {}).items():
-            good, warnings = screen_counters(names, entry.counters, tally.device or Device())
-            tally.regions[test_id][region] = replace(entry, counters=good, warnings=(*entry.warnings, *warnings))
+        for region, entry in builder.regions.get(test_id, {}).items():
+            good, warnings = screen_counters(names, entry.counters, builder.device or Device())
+            builder.regions[test_id][region] = replace(entry, counters=good, warnings=(*entry.warnings, *warnings))
 
 
-def _wishes(tally: Tally, for_all: Groups) -> dict[tuple[tuple[str, ...], ...], list[str]]:
+def _requests(builder: RunBuilder, for_all: Groups) -> dict[tuple[tuple[str, ...], ...], list[str]]:
     common = {name for group in for_all for name in group}
-    wishes = defaultdict(list)
-    for test_id in tally.regions:
-        spec = tally.specs[test_id]
+    requests = defaultdict(list)
+    for test_id in builder.regions:
+        spec = builder.specs[test_id]
         own = dict.fromkeys(name for name in (*spec.counters, *spec.criteria.counter_limits) if name not in common)
         if groups := tuple(filter(None, (*for_all, tuple(own)))):
-            wishes[groups].append(test_id)
-    return wishes
+            requests[groups].append(test_id)
+    return requests
 
 
-def _plan(backend: Backend, tally: Tally, groups: Groups, test_ids: Sequence[str]) -> list[tuple[str, ...]]:
+def _plan(backend: Backend, builder: RunBuilder, groups: Groups, test_ids: Sequence[str]) -> list[tuple[str, ...]]:
     try:
-        plans = [backend.plan_counters(group, tally.device or Device()) for group in groups]
+        plans = [backend.plan_counters(group, builder.device or Device()) for group in groups]
     except UsageError as error:
-        tally.add(dict.fromkeys(test_ids, Outcome(error=str(error))))
+        builder.add(dict.fromkeys(test_ids, Outcome(error=str(error))))
         return []
     for note in dict.fromkeys(note for plan in plans for note in plan.notes):
-        tally.warn(test_ids, note)
+        builder.warn(test_ids, note)
     return list(dict.fromkeys(counters for plan in plans for counters in plan.passes))
 
 
-def _has_collective(tally: Tally, test_id: str) -> bool:
-    processes = [process for entry in tally.regions[test_id].values() for process in entry.processes]
+def _has_collective(builder: RunBuilder, test_id: str) -> bool:
+    processes = [process for entry in builder.regions[test_id].values() for process in entry.processes]
     return any(is_collective(kernel.name) for process in processes for kernel in process.kernels)

@@ -1,171 +1,214 @@
-"""One pass over marked tests: a fresh pytest process, started again without any test that ends it."""
+"""One pass over the marked tests.
+
+A pass is one fresh pytest process, followed by another whenever a test ends the process or the process reaches its
+limit of dispatches.
+"""
 
 from __future__ import annotations
 
 import math
+import os
+import signal
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...backends.protocol import backlog
 from ...errors import MeasureError, RocprofError, UsageError
+from ...model.clock import boot_ns
 from ...model.trace import Trace
 from ...model.units import format_ns
-from ..collect.captured import Captured, check_lifetime
-from ..collect.entries import NoKernels, check_globs_of, counter_sample, timing_sample, with_surroundings
-from ..collect.tally import Outcome
+from ..collect.entries import NoKernels, Outcome, outcome_of
+from ..collect.traces import ProcessTraces, check_lifetime
 from ..ipc.job import Job
-from ..ipc.journal import MAIN, Log, Recorded, boot_ns
+from ..ipc.journal import MAIN, Collected, Log, Recorded, Waiting
 from ..ipc.spec import Spec
-from .bench import Bench, output_of
 from .process import Ending
+from .runner import ProcessRunner, output_of
 
-#: So many tests in a row ending their process have a common cause, such as a fixture or a wedged GPU.
-_MOST_CULPRITS_IN_A_ROW = 5
-#: After the time budget, for the running test to end and the profiler to write its files.
+#: If this many tests in a row end their process, they have a common cause, such as a fixture or a hung GPU.
+_MOST_CRASHES_IN_A_ROW = 5
+#: Once the time budget is spent, the running test gets this long to end, and the profiler this long to show progress.
 _BUDGET_GRACE_S = 10
 _OUT_OF_TIME = "ran past --rocprof-time-budget"
-#: A first process imports, collects and may compile, whatever limit its tests have.
+#: Before its first test, a process imports, collects and may compile, so a short timeout is stretched up to this.
 _LEAST_START_S = 120
 
 _SEES_NO_CHILDREN = (
     "This backend cannot see the kernels of a program that the test starts: put pytest_rocprof.region around "
     "the work in that program, or use --rocprof-backend=rocprofv3."
 )
-_LAUNCH_SOME = "Check that the test launches work on the GPU, and that the backend suits it: `rocprof-gate doctor`."
+_LAUNCH_SOME = "Check that the test launches kernels, and that the backend suits it: run `rocprof-gate doctor`."
+_KEPT_ENDING = "the measuring processes kept ending before they reached this test. Fix the other errors first."
 
 
 @dataclass
 class Pass:
-    """What a pass found. A selected test with no outcome was not asked for, or the time budget was spent."""
+    """What a pass found. If a selected test has no outcome, it was not asked for or the time budget was spent."""
 
+    #: The log of its last process.
     log: Log
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    collected: Collected
+    outcomes: dict[str, Outcome]
+    out_of_time: bool
 
 
-def run_pass(bench: Bench, command: Sequence[str], job: Job, timelines: Path | None = None) -> Pass:
+def run_pass(runner: ProcessRunner, command: Sequence[str], job: Job, timelines: Path | None = None) -> Pass:
     outcomes: dict[str, Outcome] = {}
-    culprits = 0
+    #: Tests that still have cases to measure: the outcome so far, and the names of the rest.
+    unfinished: dict[str, tuple[Outcome, list[str]]] = {}
+    crashes = 0
     while True:
-        left = None if math.isinf(bench.seconds_left) else bench.seconds_left
-        with bench.prepared(replace(job, done=list(outcomes), seconds_left=left)) as attempt:
-            log, found = _Attempt(bench, attempt, timelines).run(command)
-        outcomes |= found
-        rest = [test_id for test_id in log.planned if test_id not in outcomes]
-        if not rest or log.out_of_time or bench.seconds_left <= 0 or bench.cancelled.is_set():
-            return Pass(log, outcomes)
-        culprits = culprits + 1 if len(log.tests) <= 1 and log.running else 0
-        if not found or culprits >= _MOST_CULPRITS_IN_A_ROW:
-            error = "the measuring processes kept ending before they reached this test. Mend the other errors first."
-            return Pass(log, outcomes | dict.fromkeys(rest, Outcome(error=error, fatal=bool(culprits))))
+        left = None if math.isinf(runner.seconds_left) else runner.seconds_left
+        cases = job.cases | {test_id: names for test_id, (_, names) in unfinished.items()}
+        with runner.prepared(replace(job, done=list(outcomes), cases=cases, seconds_left=left)) as prepared:
+            process = _MeasuringProcess(runner, prepared, timelines)
+            collected, found = process.run(command)
+        log = process.log
+        for test_id, outcome in found.items():
+            if test_id in unfinished:
+                outcome = _joined(unfinished.pop(test_id)[0], outcome)
+            if outcome.samples and (postponed := log.ended[test_id].postponed):
+                unfinished[test_id] = outcome, postponed
+            else:
+                outcomes[test_id] = outcome
+        crashes = crashes + 1 if log.running and not log.ended else 0
+        log.ended.clear()  # The log is kept, and these hold every round.
+        rest = [test_id for test_id in collected.planned if test_id not in outcomes]
+        out_of_time = runner.seconds_left <= 0 or bool(log.finished and log.finished.out_of_time)
+        if not rest or out_of_time or runner.cancelled.is_set():
+            return Pass(log, collected, outcomes, out_of_time)
+        if not found or crashes >= _MOST_CRASHES_IN_A_ROW:
+            lost = Outcome(error=_KEPT_ENDING, fatal=bool(crashes))
+            return Pass(log, collected, outcomes | dict.fromkeys(rest, lost), out_of_time)
 
 
-class _Attempt:
-    def __init__(self, bench: Bench, job: Job, timelines: Path | None) -> None:
-        self._bench, self._job, self._timelines = bench, job, timelines
-        self._log = Log(Path(job.folder, MAIN))
-        self._heard_at, self._heard = time.monotonic(), 0
+def _joined(earlier: Outcome, later: Outcome) -> Outcome:
+    if not later.samples:
+        return later
+    return replace(earlier, samples={**earlier.samples, **later.samples}, warnings=earlier.warnings + later.warnings)
 
-    def run(self, command: Sequence[str]) -> tuple[Log, dict[str, Outcome]]:
-        log, started_ns = self._log, boot_ns()
-        ending = self._bench.run(command, self._job, self._watch)
+
+class _MeasuringProcess:
+    def __init__(self, runner: ProcessRunner, job: Job, timelines: Path | None) -> None:
+        self._runner, self._job, self._timelines = runner, job, timelines
+        self.log = Log(Path(job.folder, MAIN))
+        self._progress_at = time.monotonic()
+        self._output_bytes = 0
+        self._interrupted = False
+
+    def run(self, command: Sequence[str]) -> tuple[Collected, dict[str, Outcome]]:
+        log, started_ns = self.log, boot_ns()
+        ending = self._runner.run(command, self._job, self._reason_to_stop)
         log.refresh()
-        if log.problem:
-            raise MeasureError(log.problem)
-        if log.selected is None:
+        if log.finished and log.finished.problem:
+            raise MeasureError(log.finished.problem)
+        if log.collected is None:
             if ending.stopped == _OUT_OF_TIME:
                 raise MeasureError(f"the measuring process {ending} before it had collected the tests. Raise it.")
-            how = str(ending) if ending else "ended"
+            problem = f"the measuring process {ending or 'ended'} before it had collected the tests."
             advice = "Check that pytest collects the same tests without the --rocprof options."
-            problem = f"the measuring process {how} before it had collected the tests."
-            raise MeasureError(self._bench.explained(problem, self._job, advice))
-        outcomes = {test: Outcome(error=spec.problem) for test, spec in log.selected.items() if spec.problem}
-        outcomes = {test: outcome for test, outcome in outcomes.items() if test in log.planned}
-        if log.running is not None and ending.stopped != _OUT_OF_TIME:
-            outcomes[log.running] = self._culprit(ending)
-        return log, outcomes | self._ended_tests(log.selected, ending, started_ns)
+            raise MeasureError(self._runner.explained(problem, self._job, advice))
+        specs = log.collected.selected
+        outcomes = {test: Outcome(error=specs[test].problem) for test in log.collected.planned if specs[test].problem}
+        if log.running is not None and ending.stopped != _OUT_OF_TIME and not self._interrupted:
+            outcomes[log.running] = self._crash(ending)
+        return log.collected, outcomes | self._ended_tests(specs, ending, started_ns)
 
-    def _watch(self) -> str:
-        log, progress = self._log, self._bench.progress
-        log.refresh()
-        if log.events != self._heard and log.last == "waiting":
-            progress.say(f"waiting for another run to finish measuring on {log.waiting_for}")
-        queued = log.last == "waiting" or (self._bench.launcher and not log.events)
-        if log.events != self._heard or queued:
-            self._heard_at, self._heard = time.monotonic(), log.events
-        if self._bench.seconds_left < -_BUDGET_GRACE_S:
-            return _OUT_OF_TIME
-        limit_s, doing = self._bench.timeout_s, "hung: it was silent for"
-        if log.running is not None and log.selected is not None:
-            progress.detail(f"{len(log.tests)}/{len(log.planned)} {log.running}")
-            limit_s, doing = log.selected[log.running].timeout_s or limit_s, "ran past the time limit of"
-        elif not log.tests:
+    def _reason_to_stop(self) -> str:
+        log, runner = self.log, self._runner
+        news = log.refresh()
+        if news and isinstance(log.last, Waiting):
+            runner.progress.say(f"waiting for another run to finish measuring on {log.last.device}")
+        queued = isinstance(log.last, Waiting) or (runner.launcher and log.last is None)
+        if news or queued or (log.finished and self._output_changed()):
+            self._progress_at = time.monotonic()
+        silent_s = time.monotonic() - self._progress_at
+        if runner.seconds_left < -_BUDGET_GRACE_S:
+            if log.running and log.ended and log.pid and not runner.launcher and not self._interrupted:
+                # Unlike a kill, Ctrl-C lets the profiler write what the earlier tests did.
+                self._interrupted, self._progress_at = True, time.monotonic()
+                with suppress(ProcessLookupError):
+                    os.kill(log.pid, signal.SIGINT)
+                return ""
+            if silent_s > _BUDGET_GRACE_S or not (log.finished or self._interrupted):
+                return _OUT_OF_TIME
+        limit_s, what = runner.timeout_s, "hung: it was silent for"
+        if log.finished:
+            runner.progress.detail("waiting for the profiler to write its files")
+        elif log.running is not None and log.collected:
+            runner.progress.detail(f"{len(log.ended) + 1}/{len(log.collected.planned)} {log.running}")
+            limit_s, what = log.collected.selected[log.running].timeout_s or limit_s, "ran past the time limit of"
+        elif not log.ended:
             limit_s = max(limit_s, min(limit_s * 10, _LEAST_START_S))
-        return f"{doing} {format_ns(limit_s * 1e9)}" if time.monotonic() - self._heard_at > limit_s else ""
+        return f"{what} {format_ns(limit_s * 1e9)}" if silent_s > limit_s else ""
 
-    def _culprit(self, ending: Ending) -> Outcome:
+    def _output_changed(self) -> bool:
+        before, self._output_bytes = self._output_bytes, backlog(self._runner.backend, self._job.request).size_bytes
+        return before != self._output_bytes
+
+    def _crash(self, ending: Ending) -> Outcome:
         advice = "Run the test alone to find out why."
         if ending.stopped:
             advice = "If it needs that long, raise --rocprof-timeout, or timeout= on its marker."
         problem = f"the measuring process {ending} in this test."
-        return Outcome(error=self._bench.explained(problem, self._job, advice), fatal=True)
+        return Outcome(error=self._runner.explained(problem, self._job, advice), fatal=True)
 
     def _ended_tests(self, specs: dict[str, Spec], ending: Ending, started_ns: int) -> dict[str, Outcome]:
-        ended = {test_id: test for test_id, test in self._log.tests.items() if test.ended}
+        log, ended = self.log, self.log.ended
         outcomes = {test_id: outcome for test_id, test in ended.items() if (outcome := _unusable(test))}
-        # These wait for the files that a profiler writes as the process exits.
-        waiting = [test_id for test_id, test in ended.items() if test_id not in outcomes and not test.trace]
+        # These tests' kernels are in the files that the profiler writes as the process exits.
+        waiting = {test_id for test_id, test in ended.items() if test_id not in outcomes and not test.trace}
         collected: list[Trace] = []
-        if waiting and not self._log.finished and (self._log.running is not None or ending.stopped == _OUT_OF_TIME):
+        if waiting and not log.finished and (log.running is not None or ending.stopped == _OUT_OF_TIME):
+            # There are no such files. With no outcome, the tests are measured again in the next process.
             ended = {test_id: test for test_id, test in ended.items() if test_id not in waiting}
         elif waiting:
             try:
                 collected = self._collect(ending, started_ns)
             except RocprofError as error:
                 outcomes |= dict.fromkeys(waiting, Outcome(error=str(error)))
-        captured = Captured(self._bench.backend, self._job, collected)
+        traces = ProcessTraces(self._runner.backend, self._job, collected)
         return outcomes | {
-            test_id: self._outcome(test_id, test, specs[test_id], captured)
+            test_id: self._outcome(test_id, test, specs[test_id], traces)
             for test_id, test in ended.items()
             if test_id not in outcomes
         }
 
     def _collect(self, ending: Ending, started_ns: int) -> list[Trace]:
-        if ending or not self._log.finished:
+        if ending or not self.log.finished:
             problem = f"the measuring process {ending} after its tests, while the profiler was to write its files."
-            raise MeasureError(self._bench.explained(problem, self._job, "Run `rocprof-gate doctor`."))
-        traces = self._bench.backend.collect(self._job.request)
-        if not self._bench.launcher:  # Another node has booted at another time.
+            raise MeasureError(self._runner.explained(problem, self._job, "Run `rocprof-gate doctor`."))
+        traces = self._runner.backend.collect(self._job.request)
+        if not self._runner.launcher:  # Another node has another boot clock.
             check_lifetime(traces, started_ns, boot_ns())
         return traces
 
-    def _outcome(self, test_id: str, test: Recorded, spec: Spec, captured: Captured) -> Outcome:
-        backend, counters = self._bench.backend, self._job.counters
+    def _outcome(self, test_id: str, test: Recorded, spec: Spec, traces: ProcessTraces) -> Outcome:
+        backend = self._runner.backend
         try:
-            regions = captured.of_test(test, spec.warmup)
-            if not regions:
+            measured = traces.of_test(test, spec.warmup)
+            if not measured:
                 return Outcome(error=_never_measured(test), skipped=test.status == "skipped")
-            warnings = check_globs_of(spec, regions, captured)
-            samples = {}
-            for name, ranks in regions.items():
-                if counters:
-                    sample = counter_sample(name, ranks, captured, spec.keep)
-                else:
-                    sample = timing_sample(name, ranks, captured, spec.keep)
-                samples[name] = with_surroundings(sample, name, test, backend.sees_child_processes)
+            if absent := {*self._job.cases.get(test_id, ())} - {*measured, *test.postponed}:
+                raise MeasureError(
+                    f'only some of its processes measured "{min(absent)}". Make the test measure the same cases '
+                    f"every time. {test.message}".rstrip()
+                )
+            outcome = outcome_of(test_id, test, spec, measured, traces)
         except NoKernels as error:
             unseen = test.started_programs and not backend.sees_child_processes
             remedy = _SEES_NO_CHILDREN if unseen else backend.explain(output_of(self._job)) or _LAUNCH_SOME
             return Outcome(error=f"{error} {remedy}")
         except (MeasureError, UsageError) as error:
             return Outcome(error=str(error))
-        if self._timelines:
+        if self._timelines and test_id not in self._job.cases:
             from ..collect.timeline import keep_timeline
 
-            keep_timeline(test_id, regions, captured, self._timelines)
-        if test.status == "failed" and test.regions:
-            warnings.append(f"Its regions may be cut short: it failed in the measuring process, with {test.message}")
-        return Outcome(samples, warnings=tuple(warnings))
+            keep_timeline(test_id, measured, traces, self._timelines)
+        return outcome
 
 
 def _unusable(test: Recorded) -> Outcome | None:

@@ -13,14 +13,15 @@ import pytest
 
 from ..fixture import GpuProfile
 
-#: The plugins stay loaded, so that their options and markers still parse. Each is set only if it exists.
+#: Options to override, where they exist. The plugins stay loaded, so that their options and markers still parse.
 _OPTIONS: dict[str, object] = {
-    # One process, to the end, with no prompt. What a crash prints must reach our log.
+    # Run every test in this one process and thread, without a prompt. What a crash prints must reach our log.
     "numprocesses": 0,
     "dist": "no",
     "distload": False,
     "tx": [],
     "looponfail": False,
+    "parallel_threads": 1,
     "maxfail": 0,
     "usepdb": False,
     "trace": False,
@@ -33,12 +34,12 @@ _OPTIONS: dict[str, object] = {
     "benchmark_disable": True,
     "benchmark_only": False,
     "benchmark_enable": False,
-    # These files are the session's.
+    # Only the user's own session writes these files.
     **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "json_report", "allure_report_dir", "pastebin", "debug")),
     **dict.fromkeys(("benchmark_json", "benchmark_save", "benchmark_autosave", "benchmark_histogram")),
     "log_file": os.devnull,
 }
-#: These would run a test again, elsewhere or not at all, or time out on its repetitions.
+#: Plugins that would rerun a test, fork it, skip it, or time out while it is being repeated.
 _RUNNERS = ("rerunfailures", "flaky", "pytest-retry", "pytest_forked", "timeout", "stepwiseplugin")
 
 
@@ -51,15 +52,21 @@ def reset_options(options: argparse.Namespace, folder: Path) -> None:
         options.randomly_seed = 0
 
 
+def remove_thread_runner(config: pytest.Config) -> None:
+    """Call this before collection ends, which is when pytest-run-parallel wraps each test in threads."""
+    if config.pluginmanager.has_plugin("_run-parallel"):
+        config.pluginmanager.unregister(name="_run-parallel")
+
+
 def remove_runners(config: pytest.Config) -> None:
-    """Call this after collection, where some of them still have a say."""
+    """Call this after collection, in which some of them still take part."""
     for name in _RUNNERS:
         if config.pluginmanager.has_plugin(name):
             config.pluginmanager.unregister(name=name)
 
 
 class MeasuredBenchmark:
-    """pytest-benchmark's fixture can be used only once, so its call is what we repeat, and not the body around it."""
+    """Wraps pytest-benchmark's fixture. That can be used only once, so we repeat its call instead of the body."""
 
     def __init__(self, benchmark: Any, profile: GpuProfile) -> None:
         self._benchmark, self._profile = benchmark, profile
@@ -70,7 +77,7 @@ class MeasuredBenchmark:
     def pedantic(
         self, target: Callable[..., Any], args: Any = (), kwargs: Any = None, setup: Any = None, **more: Any
     ) -> Any:
-        """`setup` may return the next call's arguments. The counts of rounds are ours to choose."""
+        """`setup` may return the next call's arguments. The caller's `rounds` and `iterations` are ignored."""
         inputs: list[Any] = []
 
         def prepare() -> None:

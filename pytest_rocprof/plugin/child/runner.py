@@ -1,44 +1,50 @@
-"""A measuring process: pytest with the session's arguments, running only the marked tests, each many times."""
+"""The main program of a measuring process: pytest with the session's arguments, running only the marked tests."""
 
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
+import math
 import os
 import shutil
-import time
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ... import regions
-from ...backends import choose_backend
-from ...backends.protocol import Capture
 from ...devices import lock_gpus, visible_gpus
-from ...errors import RocprofError
-from ...measuring.inside import loaded_code
+from ...errors import RocprofError, UsageError
+from ...measuring.inside import fakes, loaded_code
+from ...measuring.inside.capture_session import CaptureSession
 from ...measuring.inside.recorder import Recorder
-from ...measuring.inside.telemetry import Watched, watch
+from ...measuring.inside.repeat import repeat, repeat_async
+from ...measuring.inside.script import COLD_CACHE_VARIABLE
+from ...measuring.inside.sensors import watch
 from ...measuring.ipc import JOB_VARIABLE
 from ...measuring.ipc.job import Job
-from ...measuring.ipc.journal import MAIN, Journal
+from ...measuring.ipc.journal import MAIN, Alive, Collected, Ended, Finished, Journal, Recorded, Started, Waiting
 from ...measuring.ipc.spec import Spec
+from ...model.clock import monotonic_ns
+from ...model.criteria import WORK, Criteria
+from ...model.rounds import KernelFilter
 from ...model.run import HOST
-from ..fixture import GpuProfile, repeat, repeat_async
-from ..ids import lanes_of, shard_of, stable_id
+from ..fixture import GpuProfile
+from ..ids import inputs_digest, lanes_of, shard_of, stable_id
 from ..ledger import status_of
-from ..marker import spec_of
+from ..marker import parse_markers
 from ..options import CHILD, MARKER
 from . import neighbours
 
-#: For `python -c`. The import path comes first, since `-c` and `-m` would put the working folder on it.
+#: The program for `python -c`. It sets the import path first, because `-c` puts the working folder on it. The garbage
+#: collector is off until `main`, because scanning the modules as they are imported only wastes time.
 BOOTSTRAP = (
-    "import json, os, sys; "
+    "import gc, json, os, sys; gc.disable(); "
     f"path = json.load(file := open(os.environ['{JOB_VARIABLE}']))['import_path']; file.close(); "
     "sys.path[:] = path + [entry for entry in sys.path if entry and entry not in path]; "
     f"from {__name__} import main; main()"
@@ -52,25 +58,30 @@ _MOVED_ROOT = (
 
 
 def main() -> None:
+    gc.freeze()
+    gc.enable()
     job = Job.of_this_process()
-    journal = Journal(Path(job.folder, MAIN))
-    deadline = None if job.seconds_left is None else time.monotonic() + job.seconds_left
-    journal.write("hello")
+    journal, finished = Journal(Path(job.folder, MAIN)), Finished()
+    deadline_ns = math.inf if job.seconds_left is None else monotonic_ns() + job.seconds_left * 1e9
+    journal.write(Alive(os.getpid()))
     try:
         gpus = [] if job.backend == HOST else visible_gpus(os.environ)
-        with lock_gpus(gpus, lambda gpu: journal.write("waiting", waiting_for=str(gpu.device))):
-            journal.write("locked")
-            watched = watch(gpus)
-            capture = choose_backend(job.backend, os.environ, check=False).capture(job.request)
-            pytest.main(_arguments(job), plugins=[Child(job, journal, capture, watched, deadline)])
+        with lock_gpus(gpus, lambda gpu: journal.write(Waiting(str(gpu.device)))):
+            journal.write(Alive(os.getpid()))
+            child = Child(CaptureSession(job, watch(gpus)), journal, deadline_ns)
+            pytest.main(_arguments(job), plugins=[child])
+            finished.problem = child.problem
     except RocprofError as error:
-        journal.write("problem", problem=str(error))
-    code = {"modules": loaded_code.modules(), "libraries": loaded_code.libraries()} if job.list_code else {}
-    journal.write("finished", finished=True, **code)
+        finished.problem = str(error)
+    finished.out_of_time = monotonic_ns() > deadline_ns
+    if job.list_code:
+        finished.modules, finished.libraries = loaded_code.modules(), loaded_code.libraries()
+    journal.write(finished)
+    journal.close()
 
 
 def _arguments(job: Job) -> list[str]:
-    """With a copy of the cache: --lf must select the same tests, and our outcomes must not reach the session's."""
+    """Point pytest at a copy of its cache: --lf must select the same tests, but our results must not be stored."""
     if not job.cache:
         return job.arguments
     copy = Path(job.folder, "cache")
@@ -83,25 +94,28 @@ def _arguments(job: Job) -> list[str]:
 class Child:
     __name__ = CHILD
 
-    def __init__(
-        self, job: Job, journal: Journal, capture: Capture, gpus: Sequence[Watched], deadline: float | None
-    ) -> None:
-        self._job, self._journal, self._capture, self._gpus, self._deadline = job, journal, capture, gpus, deadline
+    def __init__(self, session: CaptureSession, journal: Journal, deadline_ns: float) -> None:
+        self._session, self._job, self._journal, self._deadline_ns = session, session.job, journal, deadline_ns
+        #: Why nothing can be measured.
+        self.problem = ""
         self._specs: dict[str, Spec] = {}
         self._skipped: dict[str, str] = {}
-        self._broken = ""
+        self._collection_error = ""
         self._deselected = False
-        #: The running test's, until its call ends.
-        self._spec: Spec | None = None
+        #: Tests whose predecessor in the suite does not run in this process.
+        self._alone: set[str] = set()
+        #: The id of the running test, until its function has returned.
+        self._running: str | None = None
         self._recorder: Recorder | None = None
-        self._result: dict[str, Any] = {}
-        # A fixture may enter a library's regions, but only for whichever test happens to need it first.
-        regions.timers[os.getpid()] = nullcontext
+        self._recorded = Recorded()
+        self._status = ("", "")
+        # Regions that a fixture enters are ignored: a shared fixture runs only for whichever test needs it first.
+        regions.recorders[os.getpid()] = None
 
     def recorder(self) -> Recorder | None:
-        """Made on first use, so that fixtures which measure nothing are not captured."""
-        if self._spec and not self._recorder:
-            self._recorder = Recorder(self._capture, self._job, self._spec, self._gpus)
+        """The running test's recorder. It is made on first use, so that fixtures are not captured needlessly."""
+        if (test_id := self._running) and not self._recorder:
+            self._recorder = Recorder(self._session, self._specs[test_id], test_id, self._job.cases.get(test_id))
         return self._recorder
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -119,43 +133,50 @@ class Child:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self._skipped[report.nodeid] = f"{status_of(report)}: {_reason(report)}"
-        if report.failed and not self._broken:
-            self._broken = f"pytest could not collect {report.nodeid}:\n{report.longreprtext[-1500:]}"
+        if report.failed and not self._collection_error:
+            self._collection_error = f"pytest could not collect {report.nodeid}:\n{report.longreprtext[-1500:]}"
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._deselected |= any(item.get_closest_marker(MARKER) for item in items)
+
+    def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
+        neighbours.remove_thread_runner(config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         marked = [(stable_id(item), item) for item in session.items if item.get_closest_marker(MARKER)]
         session.items[:] = []
-        if self._broken and not session.config.option.continue_on_collection_errors:
-            self._journal.write("problem", problem=self._broken)
+        if self._collection_error and not session.config.option.continue_on_collection_errors:
+            self.problem = self._collection_error
             return
         neighbours.remove_runners(session.config)
+        fakes.remember_environment()
         items = self._ours(dict(marked))
         counts = Counter(test_id for test_id, _ in {(test_id, item.nodeid) for test_id, item in marked})
         for test_id, item in items.items():
-            spec = spec_of(item) if counts[test_id] == 1 else replace(spec_of(item), problem=_COLLISION)
-            self._specs[test_id] = replace(spec, cold_cache=self._job.cold_cache) if spec.cold_cache is None else spec
+            spec = _spec_of(item, self._job)
+            self._specs[test_id] = spec if counts[test_id] == 1 else replace(spec, problem=_COLLISION)
         done = set(self._job.done)
-        planned = [test_id for test_id in items if self._job.wants(test_id) and test_id not in done]
+        planned = dict.fromkeys(test_id for test_id in items if self._job.wants(test_id) and test_id not in done)
+        self._alone = {test_id for before, test_id in pairwise(items) if before not in planned}
         session.items[:] = [items[test_id] for test_id in planned if not self._specs[test_id].problem]
-        selected = {test_id: asdict(spec) for test_id, spec in self._specs.items()}
-        suite = {"marked": list(counts), "skipped": self._skipped, "deselected": self._deselected}
-        self._journal.write("selected", selected=selected, planned=planned, **suite)
+        self._journal.write(Collected(self._specs, list(planned), list(counts), self._skipped, self._deselected))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         test_id = stable_id(item)
-        self._spec, self._result = self._specs[test_id], {}
-        self._journal.write("start", test=test_id)
+        self._running, self._recorded, self._status = test_id, Recorded(), ("", "")
+        self._session.alone |= test_id in self._alone
+        os.environ[COLD_CACHE_VARIABLE] = str(self._specs[test_id].cold_cache)
+        self._journal.write(Started(test_id))
         result = yield
         self._stop_recording(item.session)
-        self._journal.write("end", test=test_id, **self._result)
-        if self._deadline is not None and time.monotonic() > self._deadline:
-            self._journal.write("late", out_of_time=True)
+        self._recorded.status, self._recorded.message = self._status
+        self._journal.write(Ended(test_id, self._recorded))
+        if monotonic_ns() > self._deadline_ns:
             item.session.shouldstop = "the time budget is spent"
+        elif self._session.is_full():
+            item.session.shouldstop = "the limit of dispatches is reached, so another process takes over"
         return result
 
     @pytest.hookimpl(wrapper=True)
@@ -163,33 +184,63 @@ class Child:
         try:
             with pytest.MonkeyPatch.context() as patch:
                 if isinstance(item, pytest.Function) and (recorder := self.recorder()):
-                    patch.setitem(regions.timers, os.getpid(), recorder.region)
+                    patch.setitem(regions.recorders, os.getpid(), recorder)
                     _repeat_body(item, recorder, patch)
                 return (yield)
         finally:
             self._stop_recording(item.session)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (status := status_of(report)) and "status" not in self._result:
-            self._result |= {"status": status, "message": _reason(report)}
+        if (status := status_of(report)) and not self._status[0]:
+            self._status = status, _reason(report)
 
     def _ours(self, items: dict[str, pytest.Item]) -> dict[str, pytest.Item]:
+        """The tests of this process's shard and lane."""
         (shard, shards), (lane, lanes) = self._job.shard, self._job.lane
         lane_of = lanes_of((test_id for test_id in items if shard_of(test_id, shards) == shard), lanes)
         return {test_id: item for test_id, item in items.items() if lane_of.get(test_id) == lane}
 
     def _stop_recording(self, session: pytest.Session) -> None:
-        recorder, self._recorder, self._spec = self._recorder, None, None
+        recorder, self._recorder, self._running = self._recorder, None, None
         if recorder:
             try:
-                self._result |= recorder.finish(Path(self._job.folder, f"trace-{time.monotonic_ns()}.npz"))
+                self._recorded = recorder.finish()
             except Exception as error:
                 # After a GPU fault, every later call fails too. The gate starts another process for the rest.
                 failure = f"the device or the profiler failed: {type(error).__name__}: {error}"
-                self._result["problem"] = recorder.problem or (
-                    str(error) if isinstance(error, RocprofError) else failure
-                )
+                problem = str(error) if isinstance(error, RocprofError) else failure
+                self._recorded.problem = recorder.problem or problem
                 session.shouldstop = "the device or the profiler failed"
+
+
+def _spec_of(item: pytest.Item, job: Job) -> Spec:
+    file, line, _ = item.location
+    location = (file, (line or 0) + 1) if not file.startswith(("/", "..")) else None
+    try:
+        values = parse_markers(item)
+    except UsageError as error:
+        return Spec(location=location, problem=str(error))
+    criteria = Criteria(
+        threshold=values.get("threshold"),
+        kernel_thresholds=tuple(values.get("kernel_thresholds", {}).items()),
+        floor_ns=values.get("floor"),
+        budgets=values.get("budget", {}),
+        counter_limits=values.get("counter_limits", {}),
+        work={name: values[name] for name in WORK if name in values},
+        gate=values.get("gate", ()),
+    )
+    return Spec(
+        criteria=criteria,
+        keep=KernelFilter(values.get("kernels", ()), values.get("exclude", ())),
+        rounds=values.get("rounds"),
+        warmup=values.get("warmup"),
+        max_time_ns=values.get("max_time"),
+        timeout_s=values["timeout"] / 1e9 if "timeout" in values else None,
+        counters=values.get("counters", ()),
+        cold_cache=values.get("cold_cache", job.cold_cache),
+        inputs=inputs_digest(item),
+        location=location,
+    )
 
 
 def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -200,7 +251,7 @@ def _reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 
 def _repeat_body(item: pytest.Function, recorder: Recorder, patch: pytest.MonkeyPatch) -> None:
-    """Wrapping the function itself is the one way that every runner honours, and that repeats no set-up."""
+    """Wrap the function itself: unittest and the async plugins all call that, and no set-up is repeated."""
     body = _repeated(item.obj, recorder)
     if inspect.ismethod(item.obj) and not inspect.isclass(item.obj.__self__):
         # unittest looks an async test up on its instance.
@@ -214,10 +265,10 @@ def _repeat_body(item: pytest.Function, recorder: Recorder, patch: pytest.Monkey
 def _repeated(body: Callable[..., Any], recorder: Recorder) -> Callable[..., Any]:
     @functools.wraps(body)
     def run(*args: Any, **kwargs: Any) -> Any:
-        return repeat(recorder.body_rounds(), functools.partial(body, *args, **kwargs))
+        return repeat(recorder.body_turns(), functools.partial(body, *args, **kwargs))
 
     @functools.wraps(body)
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        return await repeat_async(recorder.body_rounds(), functools.partial(body, *args, **kwargs))
+        return await repeat_async(recorder.body_turns(), functools.partial(body, *args, **kwargs))
 
     return run_async if inspect.iscoroutinefunction(body) else run

@@ -1,18 +1,19 @@
-"""Clocks, power, temperature and memory during one test, read between its rounds."""
+"""Reads the GPUs' clocks, power and temperature between rounds."""
 
 from __future__ import annotations
 
 import os
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
 from ...devices import Gpu
+from ...model.clock import monotonic_ns
+from . import fakes
 
-#: Sensors refresh about this often, and each reading keeps the GPU idle for a moment.
-_INTERVAL_S = 0.1
+#: Sensors refresh about this often, and reading them keeps the GPU idle for a moment.
+_INTERVAL_NS = 100_000_000
 
 
 class Watched(NamedTuple):
@@ -25,19 +26,20 @@ def watch(gpus: Sequence[Gpu]) -> list[Watched]:
     return [Watched(gpu, len(set(gpu.other_processes()) - {os.getpid()})) for gpu in gpus]
 
 
-class Telemetry:
+class Sensors:
     def __init__(self, gpus: Sequence[Watched]) -> None:
         self._gpus = gpus
-        self._due = 0.0
+        self._due_ns = 0
         self._values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def sample(self) -> None:
-        if not self._gpus or time.monotonic() < self._due:
+        if not self._gpus or monotonic_ns() < self._due_ns:
             return
-        for gpu, others in self._gpus:
-            for name, value in {**gpu.readings(), "other_processes": others}.items():
-                self._values[gpu.device.card][name].append(value)
-        self._due = time.monotonic() + _INTERVAL_S
+        with fakes.suspended():
+            for gpu, others in self._gpus:
+                for name, value in {**gpu.readings(), "other_processes": others}.items():
+                    self._values[gpu.device.card][name].append(value)
+        self._due_ns = monotonic_ns() + _INTERVAL_NS
 
     def medians(self) -> dict[str, dict[str, float]]:
         return {card: {name: median(each) for name, each in values.items()} for card, values in self._values.items()}

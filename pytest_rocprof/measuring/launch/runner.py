@@ -1,0 +1,98 @@
+"""Starts measuring processes with one backend, environment and set of limits."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...backends.protocol import Backend, Launch
+from ...backends.rocprofv3.tool import EXECUTABLE_VARIABLE
+from ...errors import MeasureError
+from ...model.units import parse_count
+from ..ipc import JOB_VARIABLE
+from ..ipc.job import Job
+from .process import Ending, run_watched
+from .progress import Progress
+
+#: This is long because a test's first call may compile and tune for minutes.
+DEFAULT_TIMEOUT_S = 600.0
+_MAX_DISPATCHES_VARIABLE = "PYTEST_ROCPROF_MAX_DISPATCHES"
+_OUTPUT_BYTES, _SHOWN_LINES = 2**18, 20
+#: The lines of a crash's stack dump that say nothing about the user's code.
+_OUR_FRAMES = re.compile(
+    r'^\s*(File ".*(/(_pytest|pluggy|pytest_rocprof)/|runpy|<string>)'
+    r'|Binary file ".*/(lib)?python[^/]*"|Extension modules|$)'
+)
+
+
+@dataclass(frozen=True)
+class ProcessRunner:
+    backend: Backend
+    environment: Mapping[str, str]
+    cwd: Path
+    progress: Progress
+    launcher: tuple[str, ...] = ()
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    #: When the time budget is spent, on the monotonic clock.
+    deadline: float = math.inf
+    #: Set to end the processes that other threads are watching.
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @contextmanager
+    def prepared(self, job: Job) -> Iterator[Job]:
+        """Give the job a temporary folder. With a launcher it is in the working folder, which other nodes can see."""
+        try:
+            folder = tempfile.TemporaryDirectory(
+                prefix=".rocprof-" if self.launcher else "rocprof-",
+                dir=self.cwd if self.launcher else None,
+                ignore_cleanup_errors=True,
+            )
+        except OSError as error:
+            raise MeasureError(f"cannot make a folder to measure in: {error}. Check TMPDIR and its space.") from None
+        with folder as path:
+            job = replace(job, backend=self.backend.name, folder=path)
+            if limit := self.environment.get(_MAX_DISPATCHES_VARIABLE):
+                job = replace(job, max_dispatches=parse_count(limit, _MAX_DISPATCHES_VARIABLE))
+            job.request.folder.mkdir()
+            yield job
+
+    def run(self, command: Sequence[str], job: Job, watch: Callable[[], str]) -> Ending:
+        environment = {**self.environment, JOB_VARIABLE: str(job.write())}
+        inner = self.backend.launch(command, environment, job.request)
+        launch = Launch([*self.launcher, *inner.command], inner.environment)
+        output = _output_file(job)
+        return run_watched(launch, self.cwd, output, lambda: "was cancelled" if self.cancelled.is_set() else watch())
+
+    def explained(self, problem: str, job: Job, advice: str = "") -> str:
+        """The problem, the backend's remedy for it or else `advice`, and the end of what the process printed."""
+        output = output_of(job)
+        lines = [line[:300] for line in output.splitlines() if not _OUR_FRAMES.search(line)][-_SHOWN_LINES:]
+        tail = ["Its output ended with:", *(f"  | {line}" for line in lines)] if lines else []
+        return "\n".join([f"{problem} {self.backend.explain(output) or advice}".rstrip(), *tail])
+
+
+def with_executable(environment: Mapping[str, str], executable: str) -> dict[str, str]:
+    return {**environment, EXECUTABLE_VARIABLE: executable} if executable else dict(environment)
+
+
+def output_of(job: Job) -> str:
+    """The end of what the job's process printed."""
+    with _output_file(job).open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
+        return file.read().decode(errors="replace")
+
+
+def _output_file(job: Job) -> Path:
+    return Path(job.folder, "output.txt")

@@ -1,0 +1,102 @@
+"""What measuring a suite and measuring a program share: each process repeats the pacing of a precedent."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...devices import cpu_device, visible_gpus
+from ...model.device import Device
+from ...model.identity import same_kind
+from ...model.run import Run
+from ..collect.entries import Outcome
+from ..collect.run_builder import RunBuilder
+from ..inside.pacing import P99_SAMPLES, precedent_of
+from ..ipc.job import Job
+from .runner import ProcessRunner
+
+
+@dataclass
+class PacedSampler(ABC):
+    runner: ProcessRunner
+    job: Job
+    #: The baselines that may be this device's. The pacing of the one that is will be repeated.
+    baselines: Sequence[Run] = field(default=(), kw_only=True)
+    builder: RunBuilder = field(default_factory=RunBuilder, kw_only=True)
+    _sampled: bool = field(default=False, init=False)
+
+    @property
+    def tally(self) -> RunBuilder:
+        return self.builder
+
+    @property
+    def bench(self) -> ProcessRunner:
+        return self.runner
+
+    def sample(self, tests: Collection[str] | None, step: str) -> None:
+        """Measure in one more process. `tests` may also hold entry ids, to measure only some cases of a test."""
+        if self._sampled:
+            self.builder.add(self._sample_again(tests, step))
+            return
+        self._sampled = True
+        if expected := self._expected_baseline():
+            self._set_precedents(expected)
+        self._sample_first(tests, step)
+        actual = self._baseline_for([self.builder.device]) if self.builder.device else None
+        if actual and actual is not expected:
+            self.follow(actual)
+        else:
+            self._set_precedents(expected)
+
+    def follow(self, baseline: Run) -> None:
+        """Repeat this run's pacing from now on. What has too few rounds to judge its tails is measured afresh."""
+        self._set_precedents(baseline)
+        short = {
+            key
+            for key, entry in self.builder.entries().items()
+            if entry.pacing and entry.pacing.rounds < self.job.precedents[key].tail_rounds
+        }
+        outcomes = self._sample_again(short, "more rounds, for the tails") if short else {}
+        for test_id, outcome in outcomes.items():
+            entries = self.builder.regions[test_id]
+            for name in entries.keys() & outcome.samples.keys():
+                entries[name] = replace(entries[name], processes=())
+        self.builder.add(outcomes)
+
+    def start_from(self, other: PacedSampler) -> None:
+        """Repeat the other side's pacing where it reached every tail. Elsewhere this side may fit in more rounds."""
+        full = {key: each for key, each in other.job.precedents.items() if each.tail_rounds >= P99_SAMPLES}
+        self.job = replace(self.job, precedents={key: replace(each, median_ns=0) for key, each in full.items()})
+
+    def out_of_time(self) -> bool:
+        return self.runner.seconds_left <= 0
+
+    @abstractmethod
+    def _sample_first(self, tests: Collection[str] | None, step: str) -> None:
+        """Measure for the first time, and add the outcomes to the builder."""
+
+    @abstractmethod
+    def _sample_again(self, ids: Collection[str] | None, step: str) -> dict[str, Outcome]:
+        """Measure some of what has been measured before."""
+
+    def _expected_baseline(self) -> Run | None:
+        """Only the first kernel shows which device the tests use, so until then this is a guess."""
+        if len(self.baselines) < 2:
+            return next(iter(self.baselines), None)
+        return self._baseline_for([*(gpu.device for gpu in visible_gpus(self.runner.environment)), cpu_device()])
+
+    def _baseline_for(self, devices: Sequence[Device]) -> Run | None:
+        kinds = [Run({}, self.runner.backend.name, device) for device in devices]
+        return next((baseline for kind in kinds for baseline in self.baselines if same_kind(baseline, kind)), None)
+
+    def _set_precedents(self, baseline: Run | None) -> None:
+        """An entry follows the baseline if that has it, and otherwise its own first process."""
+        stored = baseline.tests if baseline else {}
+        job = replace(self.job, precedents={key: precedent_of(entry) for key, entry in stored.items() if entry.timed})
+        measured = {
+            key: job.precedent(key, entry.inputs) or precedent_of(entry)
+            for key, entry in self.builder.entries().items()
+            if entry.timed
+        }
+        self.job = replace(job, precedents=job.precedents | measured)

@@ -1,0 +1,44 @@
+"""Cases and their references, through a real session."""
+
+from tests.project import kernel_names
+
+
+def test_each_case_has_its_own_work_threshold_filters_and_reference(project):
+    project.tests("""
+        def gemm(us, *, name):
+            ran("subject")
+            kernel(name, us)
+            kernel("fill", 7)
+            return us
+        def eager():
+            ran("reference")
+            with pytest_rocprof.region("library"):
+                kernel("eager", 300)
+        @pytest.mark.gpu_profile(rounds=5, warmup=1, threshold="9%", flops=1, bytes=2, exclude="fill", gate="host")
+        def test_it(gpu_profile):
+            small = gpu_profile.case("m=1", flops=10, threshold="2%", reference=eager, min_speedup=1.5)
+            assert small.measure(gemm, 100, name="gemm", setup=lambda: kernel("zero")) == 100
+            for _ in range(6):
+                with gpu_profile.case("m=2", exclude=[], reference=lambda: kernel("eager", 500)).region():
+                    kernel("gemm", 200)
+                    kernel("fill", 7)
+                kernel("between")
+            gpu_profile.measure(kernel, "plain", name="no case")
+            gpu_profile.case("forgotten")
+    """)
+    done, entries = project.measure()
+    small, large, plain = (entries.pop(f"test_it::{name}") for name in ("m=1", "m=2", "no case"))
+    assert not entries
+    assert (small.case, large.case, plain.case) == ("m=1", "m=2", "")
+    assert (small.criteria.work, large.criteria.work) == ({"flops": 10, "bytes": 2}, {"flops": 1, "bytes": 2})
+    assert (small.criteria.threshold, large.criteria.threshold) == (0.02, 0.09)
+    assert (small.criteria.min_speedup, large.criteria.min_speedup) == (1.5, None)
+    assert small.criteria.gate == plain.criteria.gate == ("host",)
+    assert (kernel_names(small), kernel_names(large)) == (["gemm"], ["fill", "gemm"])
+    for entry, total_ns, reference_ns in ((small, 100_000, 300_000), (large, 207_000, 500_000)):
+        (process,) = entry.processes
+        assert process.total.ns.tolist() == process.busy.ns.tolist() == [total_ns] * 5
+        assert process.reference.ns.tolist() == [reference_ns] * 5
+    assert plain.processes[0].reference is None
+    assert project.ran == ["subject", "reference"] * 6 + ["subject"]
+    done.expect(0, 'The case "forgotten" was never measured')
