@@ -13,8 +13,10 @@ from pathlib import Path
 from ..analysis.comparison.coverage import mixed_commits
 from ..analysis.comparison.runs import unchanged_tests
 from ..errors import InputError, UsageError
+from ..model.run import typeable_id
 from ..reports.text import log_safe
-from ..store import DEFAULT_FOLDER, Baselines
+from ..store import DEFAULT_FOLDER, Baselines, find_runs, resources
+from ..store.resources import Stored
 from ..store.updating import MODES, record
 from . import EXIT_OK, run_inputs, verdicts
 
@@ -49,8 +51,9 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--test and -k do not go together. Choose tests by exact id or by pattern.")
     baselines = Baselines(args.baseline or _usual_place())
     saved = run_inputs.read_merged(args.paths, by_range=False)
+    compiled = resources.read_saved(file for path in args.paths for file in find_runs(path))
     for pattern in args.patterns:
-        if not any(_matches(test_id, pattern) for test_id in saved.tests):
+        if not any(_matches(test_id, pattern) for test_id in (*saved.tests, *compiled.kernels)):
             example = f" One of its ids is {min(saved.tests)}." if saved.tests else ""
             raise UsageError(f"no test in the run matches {pattern!r}, so nothing was accepted.{example}")
     if args.patterns:
@@ -59,6 +62,10 @@ def run(args: argparse.Namespace) -> int:
     if args.mode != "add" and (problem := mixed_commits(saved)):
         raise InputError(f"{problem} To pool them on purpose, add --mode=add.")
     unmeasured = [test_id for test_id, entry in saved.tests.items() if not entry.timed]
+    taken = _accept_resources(compiled, baselines, args, alone=not saved.tests)
+    args.ids, exact = [each for each in args.ids if each not in taken], bool(args.ids)
+    if taken and not (args.ids if exact else saved.tests):
+        return EXIT_OK
     if len(unmeasured) == len(saved.tests) and not args.ids:
         raise InputError("none of these tests was measured, so there is nothing to accept. Run the job again.")
     unchanged = partial(unchanged_tests, settings=settings)
@@ -66,6 +73,21 @@ def run(args: argparse.Namespace) -> int:
     for test_id in () if args.ids else unmeasured:
         print(log_safe(f"Left out, because it was not measured: {test_id}"))
     return EXIT_OK
+
+
+def _accept_resources(saved: Stored, baselines: Baselines, args: argparse.Namespace, alone: bool) -> set[str]:
+    """Record the gpu_code tests that were saved beside the run, and return their ids in each spelling."""
+
+    def wanted(test_id: str) -> bool:
+        if args.ids:
+            return test_id in args.ids or typeable_id(test_id) in args.ids
+        return not args.patterns or any(_matches(test_id, pattern) for pattern in args.patterns)
+
+    tests = {test_id: kernels for test_id, kernels in saved.kernels.items() if wanted(test_id)}
+    pruned = list(filter(wanted, saved.gone)) if args.prune else []
+    if tests or pruned:
+        print(log_safe(resources.record_tests(resources.place(baselines.path, alone=alone), tests, pruned)))
+    return {spelling for test_id in (*tests, *pruned) for spelling in (test_id, typeable_id(test_id))}
 
 
 def _usual_place() -> Path:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 from . import options
-from .options import CHILD, MARKER
+from .options import CHILD, CODE_MARKER, MARKER
 
 if TYPE_CHECKING:
+    from .code.fixture import GpuCode
     from .fixture import GpuProfile
 
 
@@ -33,6 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", f"{MARKER}(threshold, rounds, warmup, kernels, counters, ...): measure and gate this test's kernels"
     )
+    config.addinivalue_line("markers", f"{CODE_MARKER}: set on tests that use the {CODE_MARKER} fixture, for -m")
     if options.given(config) and not config.pluginmanager.has_plugin(CHILD):
         from .session.controller import activate
 
@@ -40,8 +42,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    if MARKER in getattr(item, "fixturenames", ()) and not item.get_closest_marker(MARKER):
-        item.add_marker(MARKER)
+    for name in (MARKER, CODE_MARKER):
+        if name in getattr(item, "fixturenames", ()) and not item.get_closest_marker(name):
+            item.add_marker(name)
 
 
 @pytest.fixture
@@ -50,3 +53,11 @@ def gpu_profile(request: pytest.FixtureRequest) -> GpuProfile:
     from .fixture import profile_for
 
     return profile_for(request)
+
+
+@pytest.fixture
+def gpu_code(request: pytest.FixtureRequest) -> GpuCode:
+    """Gates the spills and occupancy of a compiled Triton kernel, a path or a code object's bytes. Needs no GPU."""
+    from .code.fixture import code_for
+
+    return code_for(request)

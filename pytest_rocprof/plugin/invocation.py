@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from .options import WITH_VALUE
+from .options import MARKER, WITH_VALUE
 
 _BASELINE = "--rocprof-baseline"
 _COVERAGE_VARIABLES = ("COVERAGE_PROCESS_", "COV_CORE_")
@@ -50,11 +50,11 @@ def joined(arguments: Sequence[str]) -> list[str]:
     return result + rest
 
 
-def selects_by_name(config: pytest.Config) -> bool:
-    """Whether anything but folders and files narrows the suite down."""
+def selects_by_name(config: pytest.Config, marker: str = MARKER) -> bool:
+    """Whether anything but folders and files narrows down the tests with this marker."""
     option = config.option
     narrowing = ("keyword", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "pyargs")
-    named = any(getattr(option, name, None) for name in narrowing) or option.markexpr not in ("", "gpu_profile")
+    named = any(getattr(option, name, None) for name in narrowing) or option.markexpr not in ("", marker)
     return named or any("::" in argument for argument in config.args)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 MARKER = "gpu_profile"
+CODE_MARKER = "gpu_code"
 #: The name under which a measuring process registers its own plugin.
 CHILD = "rocprof-child"
 

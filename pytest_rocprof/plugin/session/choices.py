@@ -26,7 +26,7 @@ from ...reports.files import check_report_path
 from ...store import DEFAULT_FOLDER, Baselines, check_run_path, find_runs
 from ...store.updating import MODES
 from ..invocation import selects_by_name
-from ..options import given, value_of
+from ..options import CODE_MARKER, given, value_of
 
 _Value = TypeVar("_Value")
 
@@ -116,7 +116,8 @@ def read_choices(config: pytest.Config) -> Choices:
         shard=shard,
         launcher=read.parsed("launcher", _words, ()),
     )
-    if choices.prune and not choices.update_only and selects_by_name(config):
+    filtered = selects_by_name(config) and selects_by_name(config, CODE_MARKER)
+    if choices.prune and not choices.update_only and filtered:
         raise UsageError("--rocprof-prune needs the whole suite, to know which tests are gone. Select no tests.")
     if config.getoption("rocprof_baseline") == "":
         _refuse_baselines_as_tests(config)

@@ -13,6 +13,7 @@ import pytest
 
 from ...analysis.comparison.runs import unchanged_tests
 from ...analysis.comparison.values import Comparison, Result, Verdict
+from ...analysis.resources import joined
 from ...errors import RocprofError
 from ...measuring.git import stamped
 from ...model.run import BASELINE_PROCESSES, Run, marked_partial, with_gate
@@ -25,6 +26,7 @@ from ...reports.terminal import comparison_summary, failure_message, run_table
 from ...reports.text import log_safe
 from ...store import save_run
 from ...store.updating import FIRST_BASELINE, record
+from ..code.session import CodeSession, Part
 from ..ledger import Ledger
 from . import junit_file
 from .commands import with_commands
@@ -36,6 +38,10 @@ _MOST_MESSAGES = 10
 _NONE_MARKED = (
     "no test marked gpu_profile was collected, so nothing was measured. "
     "Mark one, or find out why they were skipped, ignored or deselected."
+)
+_NOT_TAKEN = (
+    "not measured: the session seemed to have only gpu_code tests. Run it without xdist, add `and not gpu_profile` "
+    "to -m, or mention gpu_profile in the test's file."
 )
 
 
@@ -81,12 +87,12 @@ def orders_of(measurement: Measurement) -> Orders:
         )
 
     tests = () if measurement.error else (*tally.regions, *tally.failures)
-    error = measurement.error and "not measured: " + measurement.error
+    error = (measurement.error and "not measured: " + measurement.error) if measurement.taken else _NOT_TAKEN
     notices = {test_id: notice(test_id) for test_id in tests}
     return Orders(notices=notices, error=error, stop=measurement.no_backend, warn_only=measurement.choices.warn_only)
 
 
-def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) -> Conclusion:
+def conclude(measurement: Measurement, ledger: Ledger, code: CodeSession, session: pytest.Session) -> Conclusion:
     choices, conclusion = measurement.choices, Conclusion(session.exitstatus)
     most_failures = 1 if getattr(session.config.option, "stepwise", False) else session.config.option.maxfail or 0
     stopped_by_failures = 0 < most_failures <= session.testsfailed
@@ -97,17 +103,30 @@ def conclude(measurement: Measurement, ledger: Ledger, session: pytest.Session) 
     run = ledger.settled(measurement.run, owners)
     comparison = _presented(measurement, measurement.rejudged(run))
     comparison = replace(comparison, errors=_errors(measurement, ledger, run, comparison))
+    timed = bool(ledger.seen or run.tests) or measurement.baseline_expects_tests()
+    # Without a backend, a session that has a timed test runs no test at all.
+    part = Part() if measurement.no_backend and ledger.seen else code.finish(session, timed=timed)
+    if part.comparison and not timed:
+        # Only gpu_code tests ran, so it does not matter whether anything could have been measured.
+        measurement.error, comparison = (
+            "",
+            replace(part.comparison, ungated={**comparison.ungated, **part.comparison.ungated}),
+        )
+    else:
+        comparison = joined(comparison, part.comparison)
     conclusion.errors += comparison.errors
     if unmeasured := comparison.counts[Verdict.ERROR] * (not measurement.error):
         conclusion.errors.append(f"{plural(unmeasured, 'test')} could not be measured or judged; see above.")
-    conclusion.texts += _summary(measurement, run, comparison, ledger)
-    _write(measurement, stamped(ledger.storable(run, owners), session.config.rootpath), comparison, conclusion)
+    conclusion.texts += _summary(measurement, run, comparison, ledger, part, timed) + part.texts
+    conclusion.errors += part.errors
+    storable = stamped(ledger.storable(run, owners), session.config.rootpath)
+    _write(measurement, storable, comparison, conclusion, part, timed)
     if not choices.update_mode:
         lines = annotations_here(comparison, root=session.config.rootpath, warn_only=choices.warn_only)
         conclusion.texts += ["\n".join(lines)] if lines else []
         if comparison.unconfirmed:
             _warn_of_unconfirmed(comparison, session.config)
-        if measurement.gates or comparison.unconfirmed:
+        if measurement.gates or part.gated or comparison.unconfirmed:
             conclusion.attempt(partial(junit_file.amend, session.config, comparison, warn_only=choices.warn_only))
     if conclusion.errors:
         conclusion.status = pytest.ExitCode.USAGE_ERROR
@@ -155,29 +174,38 @@ def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comp
     return comparison.errors
 
 
-def _summary(measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger) -> list[str]:
+def _summary(
+    measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger, part: Part, timed: bool
+) -> list[str]:
     choices, verbose = measurement.choices, getattr(measurement.config.option, "verbose", 0) > 0
+    summary = partial(comparison_summary, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)
+    # Where times are gated, one summary covers both kinds of test.
+    compiled = [summary(part.comparison)] if part.comparison and part.worth_a_summary else []
+    if part.comparison and not timed:
+        return compiled
     if not ledger.seen and not run.tests and not comparison.tests and not comparison.ungated:
         return ["No marked test was selected, so nothing was measured."]
     if measurement.error:
-        return ["No backend is usable, so no test was run."] if measurement.no_backend else []
+        return ["No backend is usable, so no test was run."] if measurement.no_backend else compiled
     if measurement.gates:
-        return [comparison_summary(comparison, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)]
+        return [summary(comparison)]
     texts = [run_table(run, verbose=verbose)]
     if choices.warn_only or choices.update_mode:
         texts += [
             failure_message(result, comparison) for result in comparison.tests.values() if comparison.fails(result)
         ]
-    return texts
+    return texts + compiled
 
 
-def _write(measurement: Measurement, run: Run, comparison: Comparison, conclusion: Conclusion) -> None:
+def _write(
+    measurement: Measurement, run: Run, comparison: Comparison, conclusion: Conclusion, part: Part, timed: bool
+) -> None:
     choices = measurement.choices
 
     def update() -> str:
         mode = choices.update_mode or "replace"
         unchanged = partial(unchanged_tests, settings=choices.settings)
-        done = record(choices.baselines, run, unchanged, mode=mode, prune=choices.prune, only=choices.update_only)
+        done = record(choices.baselines, run, unchanged, mode=mode, prune=choices.prune, only=only)
         return (f"{FIRST_BASELINE}\n" if measurement.first_baseline and done.file else "") + str(done)
 
     def save() -> str:
@@ -189,11 +217,14 @@ def _write(measurement: Measurement, run: Run, comparison: Comparison, conclusio
         return f"Saved the run to {choices.save}."
 
     def report(path: Path) -> str:
-        judged = measurement.gates or comparison.outcome != "passed"
+        judged = measurement.gates or part.gated or code_only or comparison.outcome != "passed"
         write_report(path, comparison if judged else None, run, warn_only=choices.warn_only)
         return f"Wrote {path}."
 
-    if (choices.update_mode or measurement.first_baseline) and not measurement.error:
+    code_only = bool(part.comparison) and not timed
+    only = tuple(each for each in choices.update_only if each not in part.updated)
+    has_times = not code_only and (only or not choices.update_only)
+    if (choices.update_mode or measurement.first_baseline) and not measurement.error and has_times:
         conclusion.attempt(update)
     if choices.save:
         conclusion.attempt(save)

@@ -9,18 +9,19 @@ import pytest
 
 from ...errors import RocprofError
 from ...reports.text import log_safe
-from ..options import given, value_of
+from ..options import MARKER, given, value_of
 from .enforcer import Enforcer, Orders
 from .selection import Selection
 
 if TYPE_CHECKING:
+    from ..code.session import CodeSession
     from .choices import Choices
     from .conclusion import Conclusion
 
 _MEASURING = {"", "baseline", "update", "against", "save", "save-partial", "report", "trace", "counters"}
 _SELECTING = {"only", "shard"}
 _LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan", "cacheshow")
-_ORDERS = "rocprof_orders"
+_ORDERS, _ENFORCER = "rocprof_orders", "rocprof-enforcer"
 
 
 def activate(config: pytest.Config) -> None:
@@ -37,7 +38,10 @@ def activate(config: pytest.Config) -> None:
     register(selection)
     if choices is None:
         if orders := config.workerinput.get(_ORDERS):  # type: ignore[attr-defined]
+            from ..code.session import activate_worker
+
             register(Enforcer(orders))
+            activate_worker(config)
     else:
         listing = any(getattr(config.option, name, False) for name in _LISTING)
         idle = sorted(names - _SELECTING) if not measures else []
@@ -54,18 +58,35 @@ class Controller:
         self._config, self._choices, self._idle_options = config, choices, idle_options
         self._measurement = Measurement(config, choices) if measures else None
         self._ledger = Ledger(selection.uncollected)
+        self._uncollected = selection.uncollected
+        self._code: CodeSession | None = None
         self._orders: Orders | None = None
         self._conclusion: Conclusion | None = None
 
     def pytest_sessionstart(self) -> None:
         """Before xdist starts its workers, and before anything here has touched the GPU."""
         if self._measurement:
-            from .conclusion import orders_of
+            from ..code.session import CodeSession
 
-            self._measurement.take()
-            self._orders = orders_of(self._measurement)
-            self._config.pluginmanager.register(Enforcer(self._orders))
+            self._code = CodeSession(self._config, self._choices, self._uncollected)
             self._config.pluginmanager.register(self._ledger)
+            self._start(measure=not self._code.alone or self._measurement.baseline_expects_tests())
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Measure now if the session only looked as if it had no timed test."""
+        unmeasured = self._measurement and not self._measurement.taken
+        if unmeasured and any(item.get_closest_marker(MARKER) for item in session.items):
+            self._config.pluginmanager.unregister(name=_ENFORCER)
+            self._start(measure=True)
+
+    def _start(self, measure: bool) -> None:
+        from .conclusion import orders_of
+
+        assert self._measurement
+        if measure:
+            self._measurement.take()
+        self._orders = orders_of(self._measurement)
+        self._config.pluginmanager.register(Enforcer(self._orders), _ENFORCER)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -73,10 +94,10 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._measurement and self._orders:
+        if self._measurement and self._code and self._orders:
             from .conclusion import conclude
 
-            self._conclusion = conclude(self._measurement, self._ledger, session)
+            self._conclusion = conclude(self._measurement, self._ledger, self._code, session)
             session.exitstatus = self._conclusion.status
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -31,8 +31,8 @@ from ...model.identity import same_kind
 from ...model.run import Run, enclosing
 from ...store.updating import records_first_baseline
 from ..child.runner import BOOTSTRAP
+from ..code.suite import deselects_timed_tests
 from ..invocation import covers, invocation_of, is_unfiltered, selects_by_name
-from ..options import MARKER
 from .choices import Choices
 
 
@@ -91,7 +91,15 @@ class Measurement:
         """Whether it is a fault that no marked test was selected: the user left out none that we know of."""
         if selects_by_name(self.config) or (self.choices.shard and (self.tally.marked or self.error)):
             return False
-        return is_unfiltered(self.config) or any(covers(self.config, [file]) for files in self._known for file in files)
+        return is_unfiltered(self.config) or self.baseline_expects_tests()
+
+    def baseline_expects_tests(self) -> bool:
+        """Whether a baseline of times has a test that the session's paths and filters would select."""
+        if selects_by_name(self.config):
+            return False
+        if not self.taken:
+            self._described(self.run)
+        return any(covers(self.config, [file]) for files in self._known for file in files)
 
     def _measure(self, sampler: Sampler) -> Comparison:
         choices = self.choices
@@ -142,7 +150,7 @@ class Measurement:
             run,
             complete=whole and not selects_by_name(config) and not self.tally.deselected,
             # A module that was skipped whole counts as lost, unless the filter could not have selected its tests.
-            ungated={} if config.option.markexpr == f"not {MARKER}" else run.ungated,
+            ungated={} if deselects_timed_tests(config) else run.ungated,
             shards=frozenset([shard] if count else []),
             shard_count=count,
         )

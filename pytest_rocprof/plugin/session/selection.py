@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..ids import shard_of, stable_id
-from ..options import MARKER
+from ..options import CODE_MARKER, MARKER
 
 _UNCOLLECTED = "rocprof_uncollected"
 
@@ -44,7 +44,7 @@ class Selection:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         removed = self._collected.difference(session.items)
-        self.uncollected |= {stable_id(item) for item in removed if item.get_closest_marker(MARKER)}
+        self.uncollected |= {stable_id(item) for item in removed if _is_marked(item)}
         self._collected.clear()
         # Under xdist only the workers collect.
         getattr(session.config, "workeroutput", {})[_UNCOLLECTED] = sorted(self.uncollected)
@@ -58,6 +58,10 @@ class Selection:
             session.exitstatus = pytest.ExitCode.OK
 
     def _keeps(self, item: pytest.Item) -> bool:
-        if self._only_marked and not item.get_closest_marker(MARKER):
+        if self._only_marked and not _is_marked(item):
             return False
         return not self._shard or shard_of(stable_id(item), self._shard[1]) == self._shard[0]
+
+
+def _is_marked(item: pytest.Item) -> bool:
+    return any(map(item.get_closest_marker, (MARKER, CODE_MARKER)))
