@@ -11,10 +11,10 @@ from pathlib import Path
 
 from ...backends.protocol import Launch
 from ...errors import MeasureError, UsageError
-from ..collect.tally import Tally
-from ..launch.bench import Bench
+from ..collect.run_builder import RunBuilder
 from ..launch.process import run_watched
 from ..launch.program import Program
+from ..launch.runner import ProcessRunner
 from ..launch.suite import Suite
 from .own_code import Loaded, import_roots
 from .worktree import Worktree
@@ -59,15 +59,15 @@ def parse_ref(name: str, build: str, variables: Sequence[str], python: str, opti
     return Ref(name, build, environment, os.path.abspath(python) if "/" in python else python, option)
 
 
-def build(ref: Ref, tree: Worktree, bench: Bench) -> None:
+def build(ref: Ref, tree: Worktree, runner: ProcessRunner) -> None:
     output = tree.scratch / "build.txt"
-    bench.progress.step(f"building {ref.name}")
+    runner.progress.step(f"building {ref.name}")
 
     def watch() -> str:
-        bench.progress.detail(ref.build)
-        return "ran past --rocprof-time-budget" if bench.seconds_left < 0 else ""
+        runner.progress.detail(ref.build)
+        return "ran past --rocprof-time-budget" if runner.seconds_left < 0 else ""
 
-    launch = Launch(["sh", "-c", ref.build], _environment(ref, tree, bench.environment))
+    launch = Launch(["sh", "-c", ref.build], _environment(ref, tree, runner.environment))
     if ending := run_watched(launch, tree.ref, output, watch):
         lines = output.read_text(errors="replace").splitlines()[-_BUILD_LINES_SHOWN:]
         raise MeasureError(
@@ -78,16 +78,16 @@ def build(ref: Ref, tree: Worktree, bench: Bench) -> None:
 
 def suite_at(ref: Ref, tree: Worktree, current: Suite) -> Suite:
     roots = _roots(ref, tree, current.logs)
-    bench = _bench(ref, tree, current.bench, roots)
+    runner = _runner(ref, tree, current.runner, roots)
     path = current.job.import_path
     if ref.python:  # It has its own packages, and the ref among them.
-        path = [entry for entry in path[:1] if Path(entry) == current.bench.cwd]
+        path = [entry for entry in path[:1] if Path(entry) == current.runner.cwd]
 
     def mapped(argument: str) -> str:
         if argument not in current.job.paths:
             return _mapped(argument, tree)
         # A test or a file that the ref lacks is simply new, and must not stop pytest there.
-        wanted = bench.cwd / tree.mapped(argument.partition("::")[0])
+        wanted = runner.cwd / tree.mapped(argument.partition("::")[0])
         return str(next(place for place in (wanted, *wanted.parents) if place.exists()))
 
     job = replace(
@@ -99,22 +99,22 @@ def suite_at(ref: Ref, tree: Worktree, current: Suite) -> Suite:
     )
     command = [ref.python or current.command[0], *current.command[1:]]
     lanes = [_environment(ref, tree, lane, roots) for lane in current.lanes]
-    return Suite(bench, job, command, lanes, current.counters)
+    return Suite(runner, job, command, lanes, current.counters)
 
 
 def program_at(ref: Ref, tree: Worktree, current: Program) -> Program:
     def mapped(word: str) -> str:
         # The ref's folder is somewhere else, so a relative path that leaves the repository would lead nowhere.
-        place = os.path.normpath(current.bench.cwd / word)
+        place = os.path.normpath(current.runner.cwd / word)
         return tree.mapped(place) if word.startswith("../") else _mapped(word, tree)
 
     command = [mapped(word) for word in current.command]
     return replace(
         current,
-        bench=_bench(ref, tree, current.bench, _roots(ref, tree, [current.code] if current.code else [])),
+        runner=_runner(ref, tree, current.runner, _roots(ref, tree, [current.code] if current.code else [])),
         job=replace(current.job, list_code=True),
         command=[ref.python or command[0], *command[1:]],
-        tally=Tally(),
+        builder=RunBuilder(),
         code=None,
     )
 
@@ -128,7 +128,7 @@ def _roots(ref: Ref, tree: Worktree, loaded: Loaded) -> list[str]:
     return [] if ref.python else [tree.mapped(root) for root in import_roots(loaded, tree)]
 
 
-def _bench(ref: Ref, tree: Worktree, current: Bench, roots: Sequence[str]) -> Bench:
+def _runner(ref: Ref, tree: Worktree, current: ProcessRunner, roots: Sequence[str]) -> ProcessRunner:
     cwd = Path(tree.mapped(str(current.cwd)))
     cwd.mkdir(parents=True, exist_ok=True)
     return replace(current, cwd=cwd, environment=_environment(ref, tree, current.environment, roots))

@@ -9,7 +9,8 @@ from dataclasses import replace
 from ...errors import MeasureError
 from ...model.identity import match_entries
 from ...model.run import Run, enclosing
-from ..collect.tally import Outcome, Tally
+from ..collect.entries import Outcome
+from ..collect.run_builder import RunBuilder
 from ..launch.program import Program
 from ..launch.suite import Suite
 from .own_code import Loaded, shared_code
@@ -33,11 +34,15 @@ class Against:
         self._orders: list[bool] = []
         self._build_it = "" if ref.build else f" If the ref must be built first, pass {ref.option}-build."
         if ref.build:
-            build(ref, tree, current.bench)
+            build(ref, tree, current.runner)
 
     @property
-    def tally(self) -> Tally:
-        return self._current.tally
+    def builder(self) -> RunBuilder:
+        return self._current.builder
+
+    @property
+    def tally(self) -> RunBuilder:
+        return self.builder
 
     def sample(self, tests: Collection[str] | None, step: str) -> None:
         ours, theirs = f"working tree, {step}", f"{self._ref.name}, {step}"
@@ -46,7 +51,9 @@ class Against:
             current, ref, tree = self._current, self._ref, self._tree
             current.sample(tests, ours)
             self._other = suite_at(ref, tree, current) if isinstance(current, Suite) else program_at(ref, tree, current)
+            self._other.start_from(current)
             self._sample_ref_first(self._other, theirs)
+            current.follow(self.baseline())
             return
         turns = [(self._current, tests, ours), (self._other, self._ref_ids(self._other, tests), theirs)]
         self._orders = self._orders or random.SystemRandom().sample([True, False], 2)
@@ -68,10 +75,10 @@ class Against:
         return self._current.out_of_time()
 
     def _sample_ref_first(self, other: Side, step: str) -> None:
-        if not self.tally.regions:
+        if not self.builder.regions:
             return
         # Whole functions, since an insertion may have shifted the ids of their parameters.
-        functions = {test_id.partition("[")[0] for test_id in self.tally.regions}
+        functions = {test_id.partition("[")[0] for test_id in self.builder.regions}
         try:
             other.sample(None if self._whole_suite else functions, step)
         except MeasureError as error:
@@ -87,20 +94,20 @@ class Against:
         """A test that the ref has, but could not measure, is an error. It must not pass as `new`."""
         name, logs = self._ref.name, other.logs if isinstance(other, Suite) else []
         lost_modules = {key: why for log in logs for key, why in log.skipped.items()}
-        for test_id in list(self.tally.regions):
-            failure = other.tally.failures.get(test_id, Outcome())
+        for test_id in list(self.builder.regions):
+            failure = other.builder.failures.get(test_id, Outcome())
             if module := next((key for key in enclosing(test_id) if key in lost_modules), None):
                 error = f"at {name}, {module} could not be imported: {lost_modules[module]}\n{self._build_it.strip()}"
-                self.tally.fail(test_id, Outcome(error=error.rstrip()))
+                self.builder.fail(test_id, Outcome(error=error.rstrip()))
             elif failure.skipped:
-                self.tally.warn([test_id], f"It was skipped at {name}, so there is nothing to compare it with.")
+                self.builder.warn([test_id], f"It was skipped at {name}, so there is nothing to compare it with.")
             elif failure.error:
-                self.tally.fail(test_id, Outcome(error=f"at {name}, {failure.error}"))
+                self.builder.fail(test_id, Outcome(error=f"at {name}, {failure.error}"))
 
     def _ref_ids(self, other: Side, tests: Collection[str] | None) -> set[str]:
-        ours, theirs = self.tally.owners(), other.tally.owners()
+        owners = self.builder.owners()
         matched = match_entries(other.run(), self._current.run())
-        return {theirs[old] for new, old in matched.items() if tests is None or ours[new] in tests}
+        return {old for new, old in matched.items() if tests is None or new in tests or owners[new] in tests}
 
 
 def _loaded(side: Side) -> Loaded:

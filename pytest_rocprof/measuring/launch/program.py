@@ -5,26 +5,25 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ...devices import lock_gpus, visible_gpus
 from ...devices.gpu import Gpu
 from ...errors import MeasureError
+from ...model.clock import boot_ns
 from ...model.device import Device
 from ...model.run import HOST, Run
 from ...model.trace import Trace
 from ...model.units import format_ns, plural
 from ...readers.runs import runs_from_traces
-from ..collect.captured import Captured, check_lifetime
-from ..collect.entries import Sample, check_globs, check_globs_of, counter_sample, timing_sample
-from ..collect.tally import Outcome, Tally
+from ..collect.entries import Outcome, Sample, check_globs, check_spec_globs, sample_of
+from ..collect.traces import ProcessTraces, check_lifetime
 from ..inside.startup import with_startup
 from ..ipc.job import Job
-from ..ipc.journal import boot_ns
 from ..ipc.spec import Spec
-from .bench import Bench
 from .counter_passes import Groups, collect_counters
 from .program_code import ProgramCode, find_program, listing_variables, read_listing
+from .sampler import PacedSampler
 
 _VANISHED = "only some runs of the program measured it. Make the program measure the same things, by the same names."
 _NO_KERNEL = (
@@ -35,97 +34,91 @@ _NO_KERNEL = (
 
 
 @dataclass
-class Program:
+class Program(PacedSampler):
     """A program that runs under a backend's profiler."""
 
-    bench: Bench
-    job: Job
     command: Sequence[str]
     spec: Spec
     counters: Groups = ()
     #: The ids of the only tests to keep. Empty keeps all.
     only: Collection[str] = ()
-    tally: Tally = field(default_factory=Tally)
     #: What the first run loaded, if the job asks for that.
     code: ProgramCode | None = None
 
-    def sample(self, tests: Collection[str] | None, step: str) -> None:
-        if self.tally.specs:
-            self._sample_again(tests, step)
-            return
-        self.bench.progress.step(f"{step}, {self._method()}")
+    def _sample_first(self, tests: Collection[str] | None, step: str) -> None:
+        self.runner.progress.step(f"{step}, {self._method()}")
         outcomes = self._once(replace(self.job, tests=list(self.only) or None))
         self.job = replace(self.job, list_code=False)
         if self.only:
             outcomes = {test_id: outcome for test_id, outcome in outcomes.items() if test_id in self.only}
-        self.tally.select(dict.fromkeys(outcomes, self.spec))
-        self.tally.add(outcomes)
-        collect_counters(self.bench.backend, self.tally, self.counters, self._counter_pass)
+        self.builder.select(dict.fromkeys(outcomes, self.spec))
+        self.builder.add(outcomes)
+        collect_counters(self.runner.backend, self.builder, self.counters, self._counter_pass)
 
     def run(self) -> Run:
-        return Run(self.tally.entries(), self.bench.backend.name, self.tally.device or Device(), complete=not self.only)
+        return Run(
+            self.builder.entries(), self.runner.backend.name, self.builder.device or Device(), complete=not self.only
+        )
 
-    def out_of_time(self) -> bool:
-        return self.bench.seconds_left <= 0
-
-    def _sample_again(self, tests: Collection[str] | None, step: str) -> None:
+    def _sample_again(self, ids: Collection[str] | None, step: str) -> dict[str, Outcome]:
         """A program may measure more than is asked of it. The rest is dropped, so that a settled verdict stays."""
-        if wanted := [test_id for test_id in self.tally.regions if tests is None or test_id in tests]:
-            self.bench.progress.step(f"{step}, {plural(len(wanted), 'test')}")
+        if wanted := [test_id for test_id in self.builder.regions if ids is None or test_id in ids]:
+            self.runner.progress.step(f"{step}, {plural(len(wanted), 'test')}")
             outcomes = self._once(replace(self.job, tests=wanted))
-            self.tally.add({test_id: outcomes.get(test_id, Outcome(error=_VANISHED)) for test_id in wanted})
+            return {test_id: outcomes.get(test_id, Outcome(error=_VANISHED)) for test_id in wanted}
+        return {}
 
     def _counter_pass(self, counters: list[str], tests: list[str], step: str) -> dict[str, Outcome]:
-        self.bench.progress.step(step)
+        self.runner.progress.step(step)
         return self._once(replace(self.job, tests=tests, counters=counters))
 
     def _method(self) -> str:
-        return f"with the {self.bench.backend.name} backend"
+        return f"with the {self.runner.backend.name} backend"
 
     def _gpus(self) -> Sequence[Gpu]:
-        return [] if self.bench.backend.name == HOST else visible_gpus(self.bench.environment)
+        return [] if self.runner.backend.name == HOST else visible_gpus(self.runner.environment)
 
     def _once(self, job: Job) -> dict[str, Outcome]:
-        bench, gpus = self.bench, self._gpus()
-        if not find_program(self.command[0], bench.cwd, bench.environment):
+        runner, gpus = self.runner, self._gpus()
+        if not find_program(self.command[0], runner.cwd, runner.environment):
             raise MeasureError(f"cannot start {self.command[0]}: there is no such program. Check its name and PATH.")
         waiting = "waiting for another run to finish measuring on {0.device}".format
-        with bench.prepared(job) as job, lock_gpus(gpus, lambda gpu: bench.progress.say(waiting(gpu))):
+        with runner.prepared(job) as job, lock_gpus(gpus, lambda gpu: runner.progress.say(waiting(gpu))):
             if others := sum(len(gpu.other_processes()) for gpu in gpus):
-                bench.progress.say(f"warning: the GPU is shared with {plural(others, 'other process')}")
+                runner.progress.say(f"warning: the GPU is shared with {plural(others, 'other process')}")
             return self._measure(job)
 
     def _execute(self, command: Sequence[str], job: Job, variables: Mapping[str, str]) -> None:
         """Run the program once, to a clean end, with these extra environment variables."""
         listing = listing_variables(job.folder) if job.list_code else {}
-        bench = replace(self.bench, environment=with_startup({**self.bench.environment, **variables, **listing}))
+        runner = replace(self.runner, environment=with_startup({**self.runner.environment, **variables, **listing}))
         limit, late = (
-            time.monotonic() + bench.timeout_s,
-            f"ran past the time limit of {format_ns(bench.timeout_s * 1e9)}",
+            time.monotonic() + runner.timeout_s,
+            f"ran past the time limit of {format_ns(runner.timeout_s * 1e9)}",
         )
-        if ending := bench.run(command, job, lambda: late if time.monotonic() > limit else ""):
+        if ending := runner.run(command, job, lambda: late if time.monotonic() > limit else ""):
             advice = "Raise --timeout if it needs longer." if ending.stopped else "Check that it runs by itself."
-            raise MeasureError(bench.explained(f"the program {ending}.", job, advice))
+            raise MeasureError(runner.explained(f"the program {ending}.", job, advice))
         if listing:
-            self.code = read_listing(job.folder, self.command, bench.cwd, bench.environment)
+            self.code = read_listing(job.folder, self.command, runner.cwd, runner.environment)
 
     def _measure(self, job: Job) -> dict[str, Outcome]:
-        backend, started_ns = self.bench.backend, boot_ns()
+        backend, started_ns = self.runner.backend, boot_ns()
         self._execute(self.command, job, {})
         traces = backend.collect(job.request)
         check_lifetime(traces, started_ns, boot_ns())
-        if outcomes := self._by_region(Captured(backend, job, traces), job) or self._by_range(traces):
+        if outcomes := self._by_region(ProcessTraces(backend, job, traces)) or self._by_range(traces):
             return outcomes
-        raise MeasureError(self.bench.explained(f"the {backend.name} backend saw no kernel.", job, _NO_KERNEL))
+        raise MeasureError(self.runner.explained(f"the {backend.name} backend saw no kernel.", job, _NO_KERNEL))
 
-    def _by_region(self, captured: Captured, job: Job) -> dict[str, Outcome]:
-        regions = captured.of_guests(0, sys.maxsize, self.spec.warmup)
-        check_globs_of(self.spec, regions, captured)
-        sample = counter_sample if job.counters else timing_sample
+    def _by_region(self, traces: ProcessTraces) -> dict[str, Outcome]:
+        regions = traces.of_scripts(0, sys.maxsize, self.spec.warmup)
+        if traces.job.tests is None:  # Else a glob may be for a case that was left out.
+            check_spec_globs(self.spec, regions, traces)
         outcomes = {}
         for name, ranks in regions.items():
             try:
-                outcomes[name] = Outcome({"": sample(name, ranks, captured, self.spec.keep)})
+                outcomes[name] = Outcome({"": sample_of("", name, ranks, self.spec, traces)})
             except MeasureError as error:
                 outcomes[name] = Outcome(error=str(error))
         return outcomes
