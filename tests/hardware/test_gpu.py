@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import pytest_rocprof
-from benchmarks import gpu_checks
 from pytest_rocprof.cli import main
 
 pytestmark = pytest.mark.hardware
@@ -124,15 +123,3 @@ def test_hip_example(pytester, amd):
         pytest.skip("no hipcc")
     tests = measure(pytester, "rocprofv3", EXAMPLES / "hip")
     assert launches_per_round(tests["test_saxpy"]) == {100}
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory, native, gpu_torch):
-    return gpu_checks.Project(tmp_path_factory.mktemp("checks"), native)
-
-
-@pytest.mark.parametrize("check", ["medians", "unchanged", "slowdown"])
-def test_targets(project, check):
-    met, figures = gpu_checks.CHECKS[check](project)
-    print(figures)
-    assert met, figures

@@ -83,8 +83,7 @@ def decode(memory: mmap, offsets: Ints, call_name: Callable[[int, int], str], ro
     calls = read(_CALL, offsets[np.isin(kinds, (DRIVER_CALL, RUNTIME_CALL))])
     calls = calls[np.argsort(calls["correlation"], kind="stable")]
 
-    trace = Trace(_dispatches(_timed(kernels)), _copies(_timed(copies)), _calls(calls, call_name))
-    trace.dispatches.queued_ns = _queued_ns(_timed(kernels), calls)
+    trace = Trace(_dispatches(_timed(kernels), calls), _copies(_timed(copies)), _calls(calls, call_name))
     untimed = len(kernels) + len(copies) - len(trace.dispatches) - len(trace.copies)
     recorded = np.concatenate([kernels["correlation"], copies["correlation"]])
     trace.dropped = untimed + _lost_launches(trace.calls, calls["status"] == 0, recorded, rounds)
@@ -107,12 +106,13 @@ def _numbered(keys: list[Any]) -> tuple[list[Any], Ints]:
     return list(positions), np.fromiter(map(positions.__getitem__, keys), np.int64, len(keys))
 
 
-def _dispatches(kernels: _Records) -> Dispatches:
+def _dispatches(kernels: _Records, calls: _Records) -> Dispatches:
     raw, raw_index = _numbered(kernels[["name", "shape", "registers"]].tolist())
     distinct, index = _numbered([_kernel(*key) for key in raw])  # One name can be at several addresses.
     start_ns, end_ns, device, stream, correlation = _columns(kernels, "start", "end", "device", "stream", "correlation")
     table, resources = [key[0] for key in distinct], [key[1] for key in distinct]
-    return Dispatches(table, resources, index[raw_index], start_ns, end_ns, None, device, stream, correlation)
+    queued_ns = _queued_ns(kernels, calls)
+    return Dispatches(table, resources, index[raw_index], start_ns, end_ns, queued_ns, device, stream, correlation)
 
 
 def _kernel(name_address: int, shape: bytes, registers: int) -> tuple[Kernel, Resources]:
@@ -132,8 +132,8 @@ def _copies(copies: _Records) -> Spans:
 
 
 def _calls(calls: _Records, call_name: Callable[[int, int], str]) -> Spans:
-    ids, id_index = _numbered(calls[["kind", "callback"]].tolist())
-    names, index = _numbered([re.sub(r"_v\d+$", "", call_name(*key)) for key in ids])
+    ids, id_index = np.unique(calls["kind"] << 16 | calls["callback"], return_inverse=True)
+    names, index = _numbered([re.sub(r"_v\d+$", "", call_name(*divmod(key, 1 << 16))) for key in ids.tolist()])
     start_ns, end_ns, thread, correlation = _columns(calls, "start", "end", "thread", "correlation")
     return Spans(names, index[id_index], start_ns, end_ns, thread, None, correlation)
 
