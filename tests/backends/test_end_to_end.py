@@ -1,59 +1,54 @@
 """Each backend through `pytest --rocprof`."""
 
-import json
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import pytest_rocprof
+from tests.backends.opencl.test_capture import SETUP as OPENCL_SETUP
+from tests.backends.opencl.test_capture import require_device
 from tests.backends.test_cupti import GPU as NVIDIA_SETUP
-from tests.backends.test_opencl import SETUP as OPENCL_SETUP
-from tests.standin import RELEASES, install, nvidia
+from tests.standin import install, install_wheel, nvidia
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GEMM = """
-import pytest, standin_gpu
-
 @pytest.mark.gpu_profile(rounds=10, warmup=1)
 def test_gemm():
-    standin_gpu.launch("gemm", 100_000, counters={"TCC_HIT_sum": 30, "TCC_MISS_sum": 10})
+    counters = {"TCC_HIT_sum": 30, "TCC_MISS_sum": 10, "GPU_UTIL": 75, "GRBM_GUI_ACTIVE": 3, "GRBM_COUNT": 4}
+    standin_gpu.launch("gemm", 100_000, counters=counters)
 """
 
 
 @pytest.fixture
-def measure(pytester, monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+def measure(project):
+    """Measures one test in one process, and returns pytest's output, the run and the test's entry."""
 
     def run(source, *options):
-        pytester.makepyfile(test_it=source)
-        always = ("-p", "pytest_rocprof.plugin", "--rocprof", "--rocprof-processes=1", "--rocprof-save=run.json")
-        return pytester.runpytest_subprocess(*always, *options)
+        project.tests(source)
+        done = project.pytest("--rocprof-processes=1", "--rocprof-save=run.json", *options).expect(0)
+        saved = pytest_rocprof.load(project.folder / "run.json")
+        [entry] = saved.tests.values()
+        return done, saved, entry
 
     return run
-
-
-def saved(result):
-    assert result.ret == 0
-    return pytest_rocprof.load("run.json")
 
 
 def launches(entry):
     return {kernel.name: samples.count for kernel, samples in entry.processes[0].kernels.items()}
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_rocprofv3(measure, tmp_path, monkeypatch, release):
-    install(tmp_path, monkeypatch, release=release)
-    run = saved(measure(GEMM, "--rocprof-counters=cache,GPUBusy"))
-    [entry] = run.tests.values()
-    assert (run.backend, run.device.architecture, launches(entry)) == ("rocprofv3", "gfx942", {"gemm": 10})
+@pytest.mark.parametrize("release", ["6.2", "7.0"])
+def test_rocprofv3(measure, project, release):
+    project.standin.configure(release=release)
+    _, run, entry = measure(GEMM, "--rocprof-counters=cache,occupancy,GPUBusy")
+    assert (run.backend, run.device.pci_id, launches(entry)) == ("rocprofv3", "1002:74a1", {"gemm": 10})
     assert set(entry.processes[0].total.ns) == {100_000}
     assert entry.processes[0].readings["clock_mhz"] == 2100
     [counters] = entry.counters.values()
-    assert (counters["L2CacheHit"].mean, counters["GPUBusy"].mean) == (75, 50)
+    assert (counters["L2CacheHit"].mean, counters["GPUBusy"].mean, counters["GPU_UTIL"].mean) == (75, 75, 75)
+    assert ("OccupancyPercent" in counters) == (release != "6.2")
+    assert entry.warnings == ("gfx942 has no GPUBusy, so it is taken from GPU_UTIL.",)
 
 
 @pytest.mark.parametrize(
@@ -67,39 +62,57 @@ def test_rocprofv3(measure, tmp_path, monkeypatch, release):
         ("wrong_clock", "clock"),
     ],
 )
-def test_no_failure_of_rocprofv3_is_green(measure, tmp_path, monkeypatch, fault, cause):
-    install(tmp_path, monkeypatch, fault=fault)
-    result = measure(GEMM, *(["--rocprof-timeout=3s"] if "hang" in fault else []))
-    output = " ".join([*result.outlines, *result.errlines])
-    assert (result.ret, cause in " ".join(output.split()), "INTERNALERROR" in output) == (4, True, False)
+def test_no_failure_of_rocprofv3_is_green(project, fault, cause):
+    project.standin.configure(fault=fault)
+    project.tests(GEMM)
+    done = project.pytest("--rocprof", "--rocprof-processes=1", *(["--rocprof-timeout=2s"] if "hang" in fault else []))
+    assert cause in " ".join(done.expect(4).text.split())
 
 
 def test_zeros_from_the_power_state_are_reported_and_not_stored(measure, tmp_path, monkeypatch):
     install(tmp_path, monkeypatch, architecture="gfx1151")
-    result = measure(GEMM, "--rocprof-counters=memory")
-    assert [entry.counters for entry in saved(result).tests.values()] == [{}]
-    result.stdout.fnmatch_lines(["*read zero for every kernel*"])
+    done, _, entry = measure(GEMM, "--rocprof-counters=cache")
+    assert (entry.counters, "read zero for every kernel" in done.text) == ({}, True)
+
+
+def test_a_pass_in_which_the_release_has_none_of_a_presets_counters(measure, tmp_path, monkeypatch):
+    standin = install(tmp_path, monkeypatch, architecture="gfx1201")
+    standin.set_reading("power_dpm_force_performance_level", "profile_standard")
+    _, _, entry = measure(GEMM, "--rocprof-counters=memory")
+    assert ([list(counters) for counters in entry.counters.values()], entry.warnings) == ([["FETCH_SIZE"]], ())
+
+
+def test_a_pytorch_wheel_with_its_own_runtime(measure, project, monkeypatch):
+    install_wheel(project.standin, monkeypatch)
+    source = "import torch\n@pytest.mark.gpu_profile(rounds=10)\ndef test_gemm(): torch.launch('gemm', device=1)"
+    done, run, entry = measure(source)
+    assert (run.backend, run.device.pci_id, launches(entry)) == ("torch", "1002:74a1", {"gemm": 10})
+    assert done.text.partition("rocprof: ")[2].startswith("using the torch backend, because this PyTorch wheel")
+    assert project.standin.launches() == []
+    done = project.pytest("--rocprof", "--rocprof-processes=1", "--rocprof-backend=rocprofv3")
+    done.expect(4, "rocprof: warning: this PyTorch wheel brings its own ROCm runtime", "No HIP GPUs are available")
 
 
 def test_cupti(measure, tmp_path_factory, monkeypatch):
     nvidia.install(tmp_path_factory, monkeypatch)
-    source = "import pytest\n@pytest.mark.gpu_profile(rounds=10, cold_cache=True)\ndef test_gemm(): launch()"
-    run = saved(measure(NVIDIA_SETUP + source))
-    [entry] = run.tests.values()
+    monkeypatch.delenv("PYTEST_ROCPROF_ROCPROFV3")
+    _, run, entry = measure(
+        NVIDIA_SETUP + "@pytest.mark.gpu_profile(rounds=10, cold_cache=True)\ndef test_it(): launch()"
+    )
     assert (run.backend, launches(entry)) == ("cupti", {"void gemm<float>(float*)": 10})
     assert entry.processes[0].readings["watts"] == 412.5
 
 
 def test_opencl(measure):
-    if subprocess.run([sys.executable, "-c", OPENCL_SETUP], capture_output=True).returncode:
-        pytest.skip("no OpenCL device that can compile")
-    source = "import pytest\n@pytest.mark.gpu_profile(rounds=10)\ndef test_it(): increment(plain, (64,), None, first)"
-    [entry] = saved(measure(OPENCL_SETUP + source, "--rocprof-backend=opencl")).tests.values()
+    require_device()
+    source = "@pytest.mark.gpu_profile(rounds=10)\ndef test_it(): increment(plain, (64,), None, first)"
+    _, run, entry = measure(OPENCL_SETUP + source, "--rocprof-backend=opencl")
     assert launches(entry) == {"increment": 10}
+    assert run.device.is_cpu == (not run.device.compute_units)
 
 
-def test_torch_with_the_example_and_a_test_that_profiles_itself(measure):
-    if find_spec("torch") is None:  # pytester forgets what a test imported, and torch cannot be imported twice.
+def test_torch_with_the_example_and_a_test_that_profiles_itself(project):
+    if find_spec("torch") is None:
         pytest.skip("no PyTorch")
     source = """
 @pytest.mark.gpu_profile
@@ -107,12 +120,9 @@ def test_profiles_itself():
     with torch.autograd.profiler.profile():
         torch.ones(1)
 """
-    example = (
-        (EXAMPLES / "pytorch/test_model.py").read_text().replace("\n\n@pytest.fixture", source + "@pytest.fixture")
-    )
-    result = measure(example, "--rocprof-backend=torch", "--rocprof-max-time=20ms", "--rocprof-report=report.json")
-    verdicts = {name: test["verdict"] for name, test in json.loads(Path("report.json").read_text())["tests"].items()}
+    example = (EXAMPLES / "pytorch/test_model.py").read_text()
+    project.write("test_it.py", example.replace("\n\n@pytest.fixture", source + "@pytest.fixture"))
+    done = project.reported("--rocprof", "--rocprof-processes=1", "--rocprof-backend=torch")
     measured = ("test_matmul", "test_attention", "test_training_step::forward", "test_training_step::backward")
-    assert verdicts == {"test_it.py::test_profiles_itself": "error"} | {f"test_it.py::{n}": "new" for n in measured}
-    assert result.ret == 4
-    result.stdout.fnmatch_lines(["*the test runs torch.profiler itself*"])
+    assert done.verdicts == {"test_profiles_itself": "error"} | dict.fromkeys(measured, "new")
+    done.expect(4, "the test runs torch.profiler itself")

@@ -37,7 +37,7 @@ _COPIES = {
     "_enqueue_copy_buffer_to_image": ON_DEVICE,
     "_enqueue_fill_buffer": FILL,
 }
-#: GPUs report only their first-level cache, and the largest last level (MI300X's) is half of this.
+#: Twice the largest last-level cache, MI300X's. OpenCL reports only the size of a GPU's first-level cache.
 _GPU_EVICTION_BYTES = 512 * 2**20
 _EVICTION_KERNEL = "kernel void evict(global uint16 *ballast) { ballast[get_global_id(0)] += 1; }"
 _UINT16_BYTES = 64
@@ -46,7 +46,7 @@ _UINT16_BYTES = 64
 class _Queue(NamedTuple):
     number: int
     device: int
-    #: The user's queue, and the one that its commands are timed on. They differ if the first does not profile.
+    #: The user's queue, and the one that its commands run on. They differ if the first was created without profiling.
     given: Any
     timed: Any
 
@@ -85,7 +85,7 @@ class OpenclCapture:
         self._running, self._finished, self._queued_ns = [], [], []
 
     def synchronize(self) -> None:
-        # A round's events are read at the next call, which is outside its window.
+        # A round's events are read one call later, so that reading them is not part of the round's time.
         self._decode()
         self._finished, self._running = self._running, []
         for queue in list(self._queues.values()):
@@ -100,7 +100,7 @@ class OpenclCapture:
         trace = (self._recording or Recording()).trace()
         trace.dispatches.queued_ns = np.array(self._queued_ns, np.int64)
         for device, number in self._devices.items():
-            trace.devices[number] = _describe(device)
+            trace.devices[number] = describe(device)
             trace.versions.update({"opencl driver": device.driver_version, "pyopencl": cl.VERSION_TEXT})
         # Holding on to these would keep every test's context and buffers alive.
         self._recording = None
@@ -141,7 +141,7 @@ class OpenclCapture:
         return event
 
     def _adopt(self, queue: Any) -> _Queue:
-        # A handle of our own, as the user's complains when it is used after its `with` block.
+        # Take our own handle, as pyopencl warns when the user's is used after its `with` block.
         timed = given = cl.CommandQueue.from_int_ptr(queue.int_ptr)
         if not given.properties & _PROFILING:
             timed = cl.CommandQueue(given.context, given.device, properties=_PROFILING)
@@ -172,8 +172,8 @@ class OpenclCapture:
     def _decode(self) -> None:
         """Move finished commands from the device's clock to ours.
 
-        A command is queued after we call for it, so each one bounds the clocks' offset from below. The tightest bound
-        of a round puts all of its commands inside its window, and is taken too often for the clocks to drift.
+        The device stamps a command as queued just after we call for it, so each command gives a lower bound on the
+        offset between the clocks. The highest bound is used, and is found again for each round, as the clocks drift.
         """
         commands, self._finished = self._finished, []
         if self._recording is None:
@@ -196,7 +196,7 @@ class OpenclCapture:
 
 
 def _on_twin(queue: _Queue, enqueue: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Run a command on the profiling twin of a queue that does not profile, keeping that queue's order."""
+    """Run a command on the profiling queue, in order with the commands before and after it on the user's queue."""
     earlier = cl.enqueue_marker(queue.given)
     queue.given.flush()
     cl.enqueue_barrier(queue.timed, wait_for=[earlier])
@@ -222,7 +222,7 @@ def _copied_bytes(function: str, args: Sequence[Any], kwargs: Mapping[str, Any])
     return 0 if "image" in function else memoryview(args[1]).nbytes
 
 
-def _describe(device: Any) -> Device:
+def describe(device: Any) -> Device:
     if device.type & cl.device_type.CPU:
         return cpu_device()
     name = device.name.strip()

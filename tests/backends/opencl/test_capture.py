@@ -1,8 +1,11 @@
 import subprocess
 import sys
+from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel
 from tests.backends.measure import record_in_child
 
@@ -17,10 +20,19 @@ first, second = (cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=host) fo
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _device():
-    if subprocess.run([sys.executable, "-c", SETUP], capture_output=True).returncode:
+@cache
+def _can_compile():
+    return subprocess.run([sys.executable, "-c", SETUP], capture_output=True).returncode == 0
+
+
+def require_device():
+    if not _can_compile():
         pytest.skip("no OpenCL device that can compile")
+
+
+@pytest.fixture(autouse=True)
+def _device():
+    require_device()
 
 
 def test_durations_are_the_device_s_own(tmp_path):
@@ -55,6 +67,9 @@ def body():
     copied = {"fill": 1024, "host to device": 16384, "device to device": 16384, "device to host": 400}
     assert recorded.process.copy_bytes == copied
     assert "enqueue_nd_range_kernel" in recorded.traces[0].calls.names
+    [trace] = recorded.traces
+    called_ns = dict(zip(trace.calls.correlation, trace.calls.start_ns, strict=True))
+    assert trace.dispatches.queued_ns.tolist() == [called_ns[number] for number in trace.dispatches.correlation]
 
 
 def test_short_lived_queues_arrays_and_cold_cache(tmp_path):
@@ -69,3 +84,16 @@ def body():
     recorded = record_in_child("opencl", tmp_path, SETUP + source, rounds=2, cold=True)
     assert list(recorded.launches.values()) == [2]
     assert len(recorded.traces[0].dispatches) == 3
+
+
+def test_an_amd_gpu_is_described_by_its_architecture_and_pci_id():
+    cl = pytest.importorskip("pyopencl")
+    from pytest_rocprof.backends.opencl.capture import describe
+
+    facts = {"name": "gfx942:sramecc+:xnack-", "board_name_amd": "AMD Instinct MI300X ", "max_compute_units": 304}
+    gpu = SimpleNamespace(
+        type=cl.device_type.GPU, extensions="cl_amd_device_attribute_query", vendor_id=0x1002, **facts
+    )
+    assert describe(gpu) == Device("AMD Instinct MI300X", "gfx942", 304)
+    gpu.pcie_id_amd = 0x74A1
+    assert describe(gpu).pci_id == "1002:74a1"

@@ -25,7 +25,17 @@ def body():
         standin_gpu.copy()
         standin_gpu.launch("void gemm<float, 4>(float*)", 120_000, grid=(64, 32, 1), lds=512, counters={"SQ_WAVES": 8})
 """
+LAUNCH = "standin_gpu.launch('gemm', count=5)"
 KERNEL = Kernel("void gemm<float, 4>(float*)", (64, 32, 1), (256, 1, 1))
+
+
+def run_program(code, request, cwd, without=None):
+    """Run Python code that has `standin_gpu` under the backend, and return the backend and the finished process."""
+    request.folder.mkdir(exist_ok=True)
+    backend, program = Rocprofv3Backend(), [sys.executable, "-Sc", f"import os, standin_gpu\n{code}"]
+    command, environment = backend.launch(program, os.environ, request)
+    environment.pop(without, None)
+    return backend, subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -94,6 +104,21 @@ def test_a_round_waits_for_every_gpu_and_keeps_the_current_one(tmp_path, monkeyp
     assert min(window.end_ns - window.start_ns for window in recorded.windows) >= 15_000_000
 
 
+def test_rounds_are_timed_and_waited_for_while_the_test_fakes_clocks_and_files(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch, hip=True)
+    source = """
+    import freezegun, standin_gpu
+    from pyfakefs.fake_filesystem_unittest import Patcher
+    fakes = [freezegun.freeze_time("2001-01-01"), Patcher()]
+    start, stop = capture.start, capture.stop
+    capture.start = lambda: (start(), [fake.__enter__() for fake in fakes])
+    capture.stop = lambda windows: ([fake.__exit__(None, None, None) for fake in fakes[::-1]], stop(windows))[1]
+    def body():
+        standin_gpu.launch("queued", 2_000_000, count=2)
+    """
+    assert record_in_child("rocprofv3", tmp_path, source).launches == {"queued": 10}
+
+
 def test_a_faulted_kernel_is_an_error(tmp_path, monkeypatch):
     install(tmp_path, monkeypatch, hip=True)
     with pytest.raises(ChildFailed, match="hipDeviceSynchronize failed: an illegal memory access"):
@@ -116,14 +141,16 @@ def test_cold_cache_without_hip_is_an_error(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("release", "fault"), [("6.2", None), ("7.0", None), ("7.0", "no_output")])
 def test_no_kernels_give_no_trace(tmp_path, monkeypatch, release, fault):
     install(tmp_path, monkeypatch, release=release, fault=fault)
-    assert record_in_child("rocprofv3", tmp_path, GEMM if fault else "import standin_gpu\nbody = int").traces == []
+    backend, done = run_program(LAUNCH if fault else "", Request(tmp_path), tmp_path)
+    assert (done.returncode, backend.collect(Request(tmp_path))) == (0, [])
 
 
 @pytest.mark.parametrize("release", ["6.4", "7.0"])
 def test_output_that_was_cut_short_is_refused(tmp_path, monkeypatch, release):
     install(tmp_path, monkeypatch, release=release, fault="cut_short")
+    backend, _ = run_program(LAUNCH, Request(tmp_path), tmp_path)
     with pytest.raises(InputError):
-        record_in_child("rocprofv3", tmp_path, GEMM)
+        backend.collect(Request(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -139,9 +166,9 @@ def test_output_that_was_cut_short_is_refused(tmp_path, monkeypatch, release):
 )
 def test_known_failures_are_explained(tmp_path, monkeypatch, settings, counters, remedy):
     install(tmp_path, monkeypatch, **settings)
-    with pytest.raises(ChildFailed) as failure:
-        record_in_child("rocprofv3", tmp_path, GEMM, counters=counters)
-    assert remedy in Rocprofv3Backend().explain(str(failure.value))
+    backend, done = run_program(LAUNCH, Request(tmp_path, counters), tmp_path)
+    assert done.returncode
+    assert remedy in backend.explain(done.stderr)
     assert Rocprofv3Backend().explain("E rocprofv3: Opened result file: 1_results.db") is None
 
 
@@ -150,15 +177,6 @@ def test_inherited_profiler_settings_are_dropped(tmp_path, monkeypatch):
     inherited = {"ROCPROFILER_REGISTER_LIBRARY": "x", "ROCPROF_COUNTERS": "x", "ROCPROF_LOG_LEVEL": "info"}
     _, environment = Rocprofv3Backend().launch(["true"], {**os.environ, **inherited}, Request(tmp_path))
     assert inherited.keys() & environment.keys() == {"ROCPROF_LOG_LEVEL"}
-
-
-def run_program(code, request, cwd, without=None):
-    """Run Python code that has `standin_gpu` under the backend, and return the backend and the finished process."""
-    request.folder.mkdir(exist_ok=True)
-    backend, program = Rocprofv3Backend(), [sys.executable, "-Sc", f"import os, standin_gpu\n{code}"]
-    command, environment = backend.launch(program, os.environ, request)
-    environment.pop(without, None)
-    return backend, subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
 
 
 LEAVES_ITS_FOLDER = """
@@ -176,7 +194,7 @@ def test_the_working_directory_may_be_read_only_or_be_removed(tmp_path, monkeypa
     request = Request(tmp_path / "first")
     backend, _ = run_program(LEAVES_ITS_FOLDER, request, tmp_path, without)
     assert [len(trace.dispatches) for trace in backend.collect(request)] == ([] if without else [1000])
-    backend, done = run_program("standin_gpu.launch('gemm')", Request(tmp_path / "second"), "/proc", without)
+    backend, done = run_program(LAUNCH, Request(tmp_path / "second"), "/proc", without)
     assert (done.returncode != 0, "writable" in (backend.explain(done.stderr) or "")) == (bool(without),) * 2
 
 

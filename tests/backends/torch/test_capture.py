@@ -9,9 +9,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import freezegun
 import numpy as np
 import pytest
 
+from pytest_rocprof.backends import choose_backend
 from pytest_rocprof.backends.protocol import Request
 from pytest_rocprof.backends.torch.backend import TorchBackend
 from pytest_rocprof.backends.torch.capture import TorchCapture
@@ -60,6 +62,15 @@ def test_every_operator_falls_in_its_own_round(torch, capture):
     one = torch.ones(1)
     [part] = record(capture, lambda: one + one, rounds=2000).parts
     assert part.dispatches.round.tolist() == list(range(2000))
+
+
+@pytest.mark.parametrize("backend", ["torch", "host"])
+def test_a_frozen_clock_does_not_reach_the_rounds(torch, tmp_path, backend):
+    one = torch.ones(1)
+    with freezegun.freeze_time("2001-01-01", ignore=["torch"]):
+        recorded = record(choose_backend(backend, {}).capture(Request(tmp_path)), lambda: one + one)
+    assert all(start_ns < end_ns for start_ns, end_ns in recorded.windows)
+    assert backend == "host" or recorded.launches == {"aten::add": 5}
 
 
 def test_cold_cache_adds_no_operator(torch, capture):
