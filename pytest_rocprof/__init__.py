@@ -11,16 +11,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import compare, load, merge, save
+    from .api import compare, load, merge, save, undecided
     from .errors import RocprofError
-    from .plugin.fixture import GpuProfile
+    from .plugin.fixture import GpuCase, GpuProfile
     from .regions import region
 
 __version__ = "0.1.0"
-__all__ = ["GpuProfile", "RocprofError", "compare", "load", "merge", "region", "save"]
+__all__ = ["GpuCase", "GpuProfile", "RocprofError", "compare", "load", "merge", "region", "save", "undecided"]
 
 # pytest imports this package at every start, so nothing is loaded until it is used.
-_HOMES = {"GpuProfile": ".plugin.fixture", "RocprofError": ".errors", "region": ".regions"}
+_HOMES = {
+    "GpuCase": ".plugin.fixture",
+    "GpuProfile": ".plugin.fixture",
+    "RocprofError": ".errors",
+    "region": ".regions",
+}
 
 
 def __getattr__(name: str) -> Any:

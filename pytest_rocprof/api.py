@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,21 +14,32 @@ from .model.run import Run
 from .model.units import parse_duration_ns, parse_percent
 
 if TYPE_CHECKING:
-    from .analysis.comparison.values import Comparison
+    from .analysis.comparison.values import Comparison, Settings
 
-__all__ = ["compare", "load", "merge", "save"]
+__all__ = ["compare", "load", "merge", "save", "undecided"]
 
 
-def load(path: str | os.PathLike[str], *, by_range: bool = False) -> Run:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    by_range: bool = False,
+    key_columns: Sequence[str] = (),
+    time_columns: Sequence[str] = (),
+    time_unit: str = "",
+) -> Run:
     """Read a stored run, or any trace file or folder.
 
     A trace is one test. With `by_range`, each outermost range name is a test and each repetition a round.
+    A table of timings needs its `key_columns` and `time_columns`, and a `time_unit` unless it states one.
     """
     if stored := store.find_runs(Path(path)):
         return merge(store.read_folder(Path(path), stored).values())
     from .readers.runs import read_run
+    from .readers.timings import Columns
 
-    return read_run(Path(path), by_range=by_range)
+    keys, times = ((names,) if isinstance(names, str) else tuple(names) for names in (key_columns, time_columns))
+    columns = Columns(keys, times, time_unit) if keys or times or time_unit else None
+    return read_run(Path(path), by_range=by_range, columns=columns)
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
@@ -48,12 +61,28 @@ def compare(
     Runs from different kinds of device are refused, unless `allow_other_device` is set.
     """
     from .analysis.comparison.runs import compare_runs
-    from .analysis.comparison.values import Settings
 
-    settings = Settings(
-        threshold=Settings.threshold if threshold is None else parse_percent(threshold, "threshold"),
+    settings = replace(
+        _settings(threshold),
         floor_ns=None if floor is None else parse_duration_ns(floor, "floor"),
         strict=strict,
         allow_other_device=allow_other_device,
     )
     return compare_runs(baseline, current, settings)
+
+
+def undecided(run: Run, baseline: Run | None = None, *, threshold: str | None = None) -> list[str]:
+    """The ids of the tests in `run` that need another process; empty when measuring is done.
+
+    Without a baseline, this is the schedule for recording one. With one, `compare` gives the plugin's verdicts
+    once the list is empty.
+    """
+    from .analysis.comparison import runs
+
+    return sorted(runs.undecided(run, baseline, _settings(threshold)))
+
+
+def _settings(threshold: str | None) -> Settings:
+    from .analysis.comparison.values import Settings
+
+    return Settings() if threshold is None else Settings(threshold=parse_percent(threshold, "threshold"))

@@ -17,8 +17,7 @@ from ..model.run import Entry, Run
 from ..model.units import plural
 from .comparison.runs import compare_runs
 from .comparison.values import Settings, Verdict
-from .replay import replay
-from .verdict.statistics import centre
+from .replay import replay_gating, replay_recording
 
 #: Rises when a field of `Calibration.to_dict` is removed or changes its meaning.
 FORMAT_VERSION = 1
@@ -54,7 +53,7 @@ class Calibration:
     tests: Mapping[str, Noise]
     backend: str
     device: Device
-    #: Processes a side.
+    #: The most processes that a side could use.
     processes: int
     splits: int
     #: In how many splits any test failed.
@@ -69,7 +68,10 @@ class Calibration:
 
 
 def calibrate(run: Run, settings: Settings, processes: int) -> Calibration:
-    """Deal the processes of an unchanged suite into a baseline and a current run, many times, and gate each deal."""
+    """Deal the processes of an unchanged suite to a baseline and a current run, many times, and gate each deal.
+
+    Each side has `processes` to draw on, and takes as many as the schedule asks for.
+    """
     usable, left_out = _usable(run, 2 * processes)
     measured = min(len(entry.processes) for entry in usable.values())
     series = sum(1 + len(entry.processes[0].kernels) for entry in usable.values())
@@ -78,12 +80,14 @@ def calibrate(run: Run, settings: Settings, processes: int) -> Calibration:
     detectable: dict[str, list[float]] = defaultdict(list)
     failed_builds = 0
     for number, order in enumerate(_orders(measured, splits)):
-        baseline, current = (_choose(run, usable, half) for half in (order[:processes], order[-processes:]))
-        comparisons = list(replay(baseline, current, settings, processes))
-        failed_builds += comparisons[-1].counts[Verdict.REGRESSED] > 0
-        for test_id, result in comparisons[-1].tests.items():
+        earlier, current = (_choose(run, usable, half) for half in (order[:processes], order[-processes:]))
+        baseline = replay_recording(earlier, settings)
+        results = replay_gating(baseline, current, settings)
+        failed_builds += any(result.verdict is Verdict.REGRESSED for result in results.values())
+        for test_id, result in results.items():
+            after = result.total.after.processes if result.total and result.total.after else ()
             outcomes[test_id][result.verdict.value] += 1
-            outcomes[test_id]["at once"] += comparisons[0].tests[test_id].verdict is Verdict.UNCHANGED
+            outcomes[test_id]["at once"] += result.verdict is Verdict.UNCHANGED and len(after) == 1
         if number < _SPLITS_FOR_DETECTABLE:
             for test_id, result in compare_runs(baseline, current, settings).tests.items():
                 if result.total and result.total.detectable is not None:
@@ -103,8 +107,10 @@ def _usable(run: Run, needed: int) -> tuple[dict[str, Entry], dict[str, str]]:
             seen = plural(len(entry.processes), "process")
             left_out[test_id] = entry.error or f"It was measured in {seen}, and {needed} are needed."
         else:
-            # Budgets and counter limits say nothing about the noise.
-            usable[test_id] = replace(entry, criteria=replace(entry.criteria, budgets={}, counter_limits={}))
+            # Fixed limits say nothing about the noise.
+            usable[test_id] = replace(
+                entry, criteria=replace(entry.criteria, budgets={}, counter_limits={}, min_speedup=None)
+            )
     if not usable:
         why = next((f"{test_id}: {reason}" for test_id, reason in left_out.items()), "Select a gpu_profile test.")
         raise UsageError(f"no test was measured in the {needed} processes that calibration needs. {why}")
@@ -128,7 +134,7 @@ def _choose(run: Run, entries: Mapping[str, Entry], positions: Sequence[int]) ->
 def _noise(entry: Entry, settings: Settings, detectable: float, outcomes: Counter[str], splits: int) -> Noise:
     low, medians, high = np.maximum([process.total.quantiles((0.25, 0.5, 0.75)) for process in entry.processes], 1).T
     return Noise(
-        p50_ns=float(centre(medians[None, :])[0]),
+        p50_ns=float(np.median(medians)),
         between=float(np.log(medians).std(ddof=1)),
         span=float(medians.max() / medians.min() - 1),
         within=float(np.median((high - low) / medians)),

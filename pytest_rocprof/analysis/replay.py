@@ -1,26 +1,44 @@
-"""Plays the sequential gate over processes that were measured beforehand."""
+"""Follows the gate's schedule over processes that were measured beforehand."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..model.run import Run
-from .comparison.runs import compare_runs
-from .comparison.values import Comparison, Settings, Verdict
-from .verdict.looks import looks
+from .comparison.runs import compare_runs, still_to_record
+from .comparison.series import Rivals
+from .comparison.values import Result, Settings
 
 
-def replay(baseline: Run, current: Run, settings: Settings, processes: int) -> Iterator[Comparison]:
-    """The comparison after each look. As in the plugin, a test that was cleared gets no further process."""
-    settings = replace(settings, min_processes=2)
-    seen = dict(current.tests)
-    undecided = list(current.tests)
-    for count in looks(processes):
-        for test_id in undecided:
-            seen[test_id] = replace(current.tests[test_id], processes=current.tests[test_id].processes[:count])
-        comparison = compare_runs(baseline, replace(current, tests=dict(seen)), settings)
-        yield comparison
-        undecided = [test_id for test_id in undecided if comparison.tests[test_id].verdict is not Verdict.UNCHANGED]
-        if not undecided:
-            return
+def replay_recording(supply: Run, settings: Settings) -> Run:
+    """The baseline that would be recorded, if each test's processes came in the order of `supply`."""
+    counts, wanted = dict.fromkeys(supply.tests, 0), list(supply.tests)
+    while wanted := _advance(counts, wanted, supply):
+        wanted = still_to_record(_first(supply, {key: counts[key] for key in wanted}), settings)
+    return _first(supply, counts)
+
+
+def replay_gating(baseline: Run, supply: Run, settings: Settings) -> dict[str, Result]:
+    """Each test's final result. A test whose supply runs out keeps the result that it has by then."""
+    counts, wanted = dict.fromkeys(supply.tests, 0), list(supply.tests)
+    results: dict[str, Result] = {}
+    rivals = Rivals(baseline)
+    while wanted := _advance(counts, wanted, supply):
+        # A verdict depends on no other test of the run, so those that are settled can be left out.
+        latest = compare_runs(baseline, _first(supply, {key: counts[key] for key in wanted}), settings, rivals).tests
+        results |= latest
+        wanted = [key for key, result in latest.items() if result.undecided]
+    return results
+
+
+def _advance(counts: dict[str, int], wanted: Sequence[str], supply: Run) -> list[str]:
+    """Give one more process to each wanted test that has one left, and return those."""
+    given = [key for key in wanted if counts[key] < len(supply.tests[key].processes)]
+    counts.update({key: counts[key] + 1 for key in given})
+    return given
+
+
+def _first(supply: Run, counts: Mapping[str, int]) -> Run:
+    tests = {key: replace(supply.tests[key], processes=supply.tests[key].processes[:n]) for key, n in counts.items()}
+    return replace(supply, tests=tests, complete=False)

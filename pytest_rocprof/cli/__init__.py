@@ -23,6 +23,7 @@ _COMMANDS = {
     "merge": "join runs, shards or traces into one stored run",
     "accept": "copy a saved run's tests into the baseline",
     "run": "measure any program, and gate it like a test",
+    "resources": "list or gate compiled kernels' registers, spills and occupancy, with no GPU",
     "calibrate": "measure this runner's noise on an unchanged suite",
     "report": "write a report of one run or trace",
     "history": "plot saved runs over commits, and mark where a level shifted",

@@ -7,14 +7,15 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from .. import store
 from ..analysis.calibration import calibrate
+from ..analysis.verdict.schedule import NOISY_PROCESSES
 from ..errors import MeasureError
 from ..measuring.launch.process import interruptible
-from ..measuring.sequential import DEFAULT_PROCESSES
-from ..model.run import Run
+from ..model.run import BASELINE_PROCESSES, Run
 from ..model.units import parse_count
 from ..reports.calibration import render
 from . import EXIT_OK, verdicts
@@ -23,20 +24,21 @@ from . import EXIT_OK, verdicts
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- PYTEST ARGS"
     parser.add_argument("pytest", nargs="*", metavar="PYTEST ARGS", help="what selects the tests and the backend")
+    parser.add_argument("--processes", metavar="N", help="as --rocprof-processes, if your gate uses a fixed count")
     parser.add_argument(
-        "--processes", default=DEFAULT_PROCESSES, metavar="N", help="the gate's processes a side (%(default)s)"
+        "--runs", metavar="N", help=f"how many processes to measure ({2 * NOISY_PROCESSES}, or three times --processes)"
     )
-    parser.add_argument("--runs", metavar="N", help="how many processes to measure (three times --processes)")
     verdicts.add_criteria(parser)
     parser.add_argument("--format", choices=("table", "json"), default="table", help="what to print (table)")
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = verdicts.settings_of(args)
-    processes = parse_count(args.processes, "--processes")
-    runs = parse_count(args.runs or 3 * processes, "--runs", least=2 * processes)
+    fixed = None if args.processes is None else parse_count(args.processes, "--processes")
+    settings = replace(verdicts.settings_of(args), processes=fixed)
+    usual = 3 * fixed if fixed else 2 * NOISY_PROCESSES
+    runs = parse_count(args.runs or usual, "--runs", least=2 * (fixed or BASELINE_PROCESSES))
     arguments = args.pytest[1:] if args.pytest[:1] == ["pytest"] else args.pytest
-    calibration = calibrate(_measure(arguments, runs), settings, processes)
+    calibration = calibrate(_measure(arguments, runs), settings, fixed or runs // 2)
     print(json.dumps(calibration.to_dict(), indent=1) if args.format == "json" else render(calibration))
     return EXIT_OK
 

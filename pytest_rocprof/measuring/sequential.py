@@ -1,21 +1,24 @@
-"""Measures in fresh processes until each test is cleared, or has had them all."""
+"""Measures in one fresh process after another, for as long as the schedule asks for more."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import Protocol
+from itertools import count
+from typing import Literal, Protocol
 
+from ..analysis.comparison.runs import still_to_record, worst_first
 from ..analysis.comparison.values import Comparison, Result, Verdict
-from ..analysis.verdict.looks import looks
 from ..model.run import Run
-from .collect.tally import Outcome, Tally
+from ..model.units import plural
+from .collect.entries import Outcome
+from .collect.run_builder import RunBuilder
+
+#: Which tests must have enough processes to serve as a baseline: none, those that a user might accept, or all.
+Keep = Literal["nothing", "changes", "all"]
 
 DEFAULT_PROCESSES = 5
-
-Judge = Callable[[Run], Comparison]
-
-_OPEN = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED)
+_ACCEPTABLE = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.NEW)
 _CUT_SHORT = "--rocprof-time-budget was spent before this test had all its processes."
 
 
@@ -23,10 +26,10 @@ class Sampler(Protocol):
     """A thing to measure: a suite, a suite beside another commit's, or a program."""
 
     @property
-    def tally(self) -> Tally: ...
+    def builder(self) -> RunBuilder: ...
 
     def sample(self, tests: Collection[str] | None, step: str) -> None:
-        """Measure these tests, or all, in one more fresh process. `step` is for the progress line."""
+        """Measure these tests or entries, or all, in one more fresh process. `step` is for the progress line."""
 
     def run(self) -> Run:
         """All that has been measured so far."""
@@ -35,51 +38,58 @@ class Sampler(Protocol):
 
 
 def measure(
-    sampler: Sampler, judge: Judge, processes: int, *, in_full: bool = False, first_look: int = 1
+    sampler: Sampler,
+    judge: Callable[[Run], Comparison],
+    *_: int,
+    keep: Keep = "nothing",
+    in_full: bool = False,
+    first_look: int = 1,
 ) -> Comparison:
-    """`in_full` gives every test all its processes, as a run that is stored must have them."""
-    schedule = sorted({max(look, processes if in_full else first_look) for look in looks(processes)})
-    cleared: dict[str, Result] = {}
-    wanted: set[str] | None = None
-    done = 0
-    for look in schedule:
-        while done < look and not (done and sampler.out_of_time()):
-            done += 1
-            most = processes if in_full and done <= processes else f"at most {schedule[-1]}"
-            sampler.sample(wanted, f"process {done} of {most}")
-        if in_full and sampler.out_of_time():
-            _fail_the_short(sampler.tally, processes)
+    keep = "all" if in_full else keep
+    wanted: list[str] | None = None
+    for number in count(1):
+        sampler.sample(wanted, f"process {number}")
+        comparison = judge(run := sampler.run())
+        wanted = _wanted(comparison, run, keep)
+        if not wanted or comparison.errors or sampler.out_of_time():
+            break
+    if not wanted or comparison.errors:
+        return comparison
+    if keep == "all":
+        _fail_the_short(sampler.builder, comparison.settings.plan.usual)
         comparison = judge(sampler.run())
-        results = _keeping(cleared, comparison)
-        cleared = {entry_id: result for entry_id, result in results.items() if result.verdict is Verdict.UNCHANGED}
-        owners = sampler.tally.owners()
-        wanted = {owners[entry_id] for entry_id, result in results.items() if result.verdict in _OPEN}
-        if not wanted or comparison.errors:
-            break
-        if sampler.out_of_time() and look != schedule[-1]:
-            results = {key: _cut_short(result) for key, result in results.items()}
-            break
-    return with_results(comparison, results)
+    return _cut_short(comparison)
 
 
-def with_results(comparison: Comparison, results: dict[str, Result]) -> Comparison:
-    order = list(Verdict)
-    return replace(comparison, tests=dict(sorted(results.items(), key=lambda item: order.index(item[1].verdict))))
+def with_results(comparison: Comparison, results: Iterable[Result] | dict[str, Result]) -> Comparison:
+    results = results.values() if isinstance(results, dict) else results
+    return replace(comparison, tests={result.id: result for result in sorted(results, key=worst_first)})
 
 
-def _fail_the_short(tally: Tally, processes: int) -> None:
-    for test_id, regions in list(tally.regions.items()):
-        if max(len(entry.processes) for entry in regions.values()) < processes:
-            tally.fail(test_id, Outcome(error=f"{_CUT_SHORT} Raise it, or split the suite."))
+def _wanted(comparison: Comparison, run: Run, keep: Keep) -> list[str]:
+    results = comparison.tests
+    kept = still_to_record(run, comparison.settings) if keep != "nothing" else []
+    if keep == "changes":
+        kept = [key for key in kept if results[key].verdict in _ACCEPTABLE or comparison.fails(results[key])]
+    return sorted({*kept, *(key for key, result in results.items() if result.undecided)})
 
 
-def _keeping(cleared: dict[str, Result], comparison: Comparison) -> dict[str, Result]:
-    """A test that was cleared stays so: it is not measured again, so a later look knows no more about it."""
-    return {
-        entry_id: result if result.verdict is Verdict.ERROR else cleared.get(entry_id, result)
-        for entry_id, result in comparison.tests.items()
-    }
+def _fail_the_short(builder: RunBuilder, processes: int) -> None:
+    for test_id, regions in list(builder.regions.items()):
+        if min(len(entry.processes) for entry in regions.values()) < processes:
+            builder.fail(test_id, Outcome(error=f"{_CUT_SHORT} Raise it, or split the suite."))
 
 
-def _cut_short(result: Result) -> Result:
-    return replace(result, reasons=(_CUT_SHORT, *result.reasons)) if result.verdict in _OPEN else result
+def _cut_short(comparison: Comparison) -> Comparison:
+    """A suspect that was not settled in time neither fails nor passes: the comparison is an error."""
+    results, suspects = [], 0
+    for result in comparison.tests.values():
+        if result.undecided and (result.looks_slower or result.verdict is Verdict.REGRESSED):
+            result, suspects = replace(result, verdict=Verdict.INCONCLUSIVE, looks_slower=True), suspects + 1
+        cut = result.undecided and result.verdict in (Verdict.INCONCLUSIVE, Verdict.IMPROVED)
+        results.append(replace(result, reasons=(_CUT_SHORT, *result.reasons)) if cut else result)
+    error = (
+        f"--rocprof-time-budget was spent while {plural(suspects, 'test')} still looked slower, so the gate cannot "
+        "pass. Raise it, or split the suite."
+    )
+    return replace(with_results(comparison, results), errors=(error,) if suspects else ())

@@ -14,6 +14,8 @@ from .trace import Floats, Ints
 QUANTILES = (0.5, 0.95, 0.99)
 #: The fewest values that thinned samples hold.
 MIN_KEPT = 16
+#: A measuring run holds more values than this until it is stored, and a file holds fewer.
+_MOST_IN_A_FILE = 1000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -40,11 +42,21 @@ class Samples:
         """As `numpy.quantile` of all the durations."""
         return np.asarray(np.interp(np.multiply(q, self.count - 1), self.ranks, self.ns), dtype=np.float64)
 
+    @property
+    def median(self) -> float:
+        if len(self.ns) < self.count:
+            return float(self.quantiles(0.5))
+        return (int(self.ns[(self.count - 1) // 2]) + int(self.ns[self.count // 2])) / 2
+
     def thinned(self, keep: int) -> Samples:
-        """At most `keep` values. Samples that were thinned before stay as they are, as their ranks are fixed."""
-        if self.count <= keep or len(self.ns) < self.count:
+        """At most `keep` values. Samples from a file were thinned already, and stay as they are."""
+        if len(self.ns) <= keep or (len(self.ns) < self.count and len(self.ns) <= _MOST_IN_A_FILE):
             return self
-        return Samples(self.ns[kept_ranks(self.count, keep)], self.count)
+        if len(self.ns) == self.count:
+            return Samples(self.ns[kept_ranks(self.count, keep)], self.count)
+        return Samples(
+            np.interp(kept_ranks(self.count, keep), self.ranks, self.ns).round().astype(np.int64), self.count
+        )
 
 
 @lru_cache(maxsize=1024)

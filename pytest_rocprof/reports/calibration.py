@@ -9,8 +9,8 @@ from tabulate import tabulate
 from ..analysis.calibration import Calibration, Noise
 from ..analysis.comparison.wording import percent
 from ..model.units import format_ns, plural
+from .content.wording import source
 from .text import clip, log_safe, printable
-from .wording import source
 
 _ID_WIDTH = 70
 _HEADER = ("test", "P50", "noise", "span", "within", "threshold", "detectable", "fired", "inconclusive")
@@ -26,7 +26,7 @@ def render(calibration: Calibration) -> str:
     rows = [_row(test_id, noise) for test_id, noise in calibration.tests.items()]
     align = ["left"] + ["right"] * (len(_HEADER) - 1)
     lines = [
-        f"{source(calibration.backend, calibration.device)}; {plural(calibration.processes, 'process')} a side",
+        f"{source(calibration.backend, calibration.device)}; up to {plural(calibration.processes, 'process')} a side",
         "",
         tabulate(rows, _HEADER, tablefmt="plain", disable_numparse=True, colalign=align),
         "",
@@ -52,12 +52,11 @@ def _conclusions(calibration: Calibration) -> Iterator[str]:
         f"({share:.1%}), each a split of these processes."
     )
     yield f"One process would clear {sum(noise.cleared_at_once for noise in tests) / len(tests):.0%} of the tests."
-    more = f"--rocprof-processes={2 * calibration.processes}"
     if share > _TOLERABLE:
-        yield f"That is too many to block merges. Use {more}, or raise the threshold of the tests that fired."
+        yield "That is too many to block merges. Use --rocprof-against, or raise the threshold of the tests that fired."
     if blunt := sum(noise.detectable > 2 * noise.threshold for noise in tests):
         yield (
             f"In {plural(blunt, 'test')}, a slowdown of twice the threshold could go unseen. Fixed clocks, an idle GPU "
-            f"or {more} would help."
+            "or more processes would help."
         )
-    yield "The splits share one card and one sitting, so they say nothing of drift between days or cards."
+    yield "The splits share one card and one day, so they say nothing of drift between days or cards."

@@ -1,29 +1,36 @@
-"""The limits that a marker sets besides its threshold: absolute budgets, and how far counters may move."""
+"""What a test is held to besides its times: budgets, counter limits, peak memory and its speed-up."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
 from ...model.criteria import CounterLimit
-from ...model.run import Entry
-from ...model.units import format_bytes, format_change, format_ns, plural
-from ..verdict.statistics import centre
-from .environment import readings
-from .pairing import pair_kernels
+from ...model.run import HOST, Entry
+from ...model.units import format_bytes, format_change, format_ns
+from ..verdict.schedule import GIVE_UP
+from .environment import sensor_values
+from .pairing import pair_kernels, records, threshold_of
 from .sides import mean_counters
-from .values import Settings, Verdict
+from .values import Settings, Speedup, Verdict
 from .wording import listing, moved, number, percent
 
 
-class Breach(NamedTuple):
+class Objection(NamedTuple):
+    """A reason not to clear a test, with the verdict that it leads to."""
+
     verdict: Verdict
-    reason: str
+    reason: str = ""
+    advice: str = ""
+    looks_slower: bool = False
+    #: More processes could settle it.
+    open: bool = False
 
 
+#: PyTorch's allocator rounds every block up to this.
+_MEMORY_STEP = 512
 _QUANTILES = {"p50_ns": 0.5, "p95_ns": 0.95, "p99_ns": 0.99}
 _BUDGETS: dict[str, tuple[str, Callable[[float], str]]] = {
     "p50_ns": ("P50", format_ns),
@@ -36,23 +43,71 @@ _BUDGETS: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def broken_budgets(entry: Entry, settings: Settings) -> Iterator[Breach]:
+def objections(old: Entry, new: Entry, speedup: Speedup | None, settings: Settings, backend: str) -> list[Objection]:
+    gated = {*settings.gate, *new.criteria.gate}
+    found = [*_broken_budgets(new), *_broken_counter_limits(old, new), *_too_little_speedup(new, speedup, settings)]
+    if "host" in gated and backend != HOST:  # That backend's total is the host time.
+        found += _unrecorded("Host time", records(old, "host"), records(new, "host"))
+    if "memory" in gated:
+        had, has = (not entry.processes or bool(sensor_values(entry, "peak_memory_bytes")) for entry in (old, new))
+        found += _unrecorded("Peak memory", had, has)
+        found += [Objection(Verdict.REGRESSED, rise) for rise in memory_rises(old, new, threshold_of(new, settings))]
+    return found
+
+
+def memory_rises(old: Entry, new: Entry, threshold: float) -> list[str]:
+    """At most one sentence. The peak includes what other tests left allocated, which can hide the rounds' own rise."""
+    for name, label in (
+        ("peak_memory_bytes", "Peak memory"),
+        ("round_memory_bytes", "The memory that a round allocates"),
+    ):
+        before, after = sensor_values(old, name), sensor_values(new, name)
+        if before and after and median(after) > max(before) * (1 + threshold) + _MEMORY_STEP:
+            was, now = median(before), median(after)
+            return [f"{moved(label, was, now, (format_bytes(was), format_bytes(now)))}."]
+    return []
+
+
+def _unrecorded(what: str, in_baseline: bool, in_run: bool) -> list[Objection]:
+    if not in_run:
+        advice = "Take it out of gate= or --rocprof-gate, or measure where it is recorded: see rocprof-gate doctor."
+        return [Objection(Verdict.ERROR, f"{what} is gated, but this backend or device did not record it. {advice}")]
+    if not in_baseline:
+        advice = "Record it with --rocprof-update --rocprof-update-mode=replace."
+        return [Objection(Verdict.ERROR, f"{what} is gated, but the baseline does not hold it. {advice}")]
+    return []
+
+
+def _too_little_speedup(entry: Entry, speedup: Speedup | None, settings: Settings) -> Iterator[Objection]:
+    if (least := entry.criteria.min_speedup) is None:
+        return
+    if speedup is None:
+        yield Objection(Verdict.ERROR, "It has a min_speedup, but no reference was timed. Give the case reference=.")
+    elif (low := speedup.interval[0]) < least:
+        high = speedup.interval[1]
+        reason = (
+            f"It is {speedup.value:.3g}x as fast as its reference ({low:.3g}x to {high:.3g}x), and must be {least:g}x."
+        )
+        if high < least:
+            yield Objection(Verdict.REGRESSED, reason)
+        else:
+            too_slow = speedup.value < least
+            worth_more = too_slow or settings.strict or len(entry.processes) < GIVE_UP[-1][0]
+            yield Objection(Verdict.INCONCLUSIVE, reason, looks_slower=too_slow, open=worth_more)
+
+
+def _broken_budgets(entry: Entry) -> Iterator[Objection]:
     for name, budget in entry.criteria.budgets.items():
         label, show = _BUDGETS.get(name, (name, number))
         values = [value for value in _spent(name, entry) if math.isfinite(value)]
         if not values:
-            yield Breach(
+            yield Objection(
                 Verdict.ERROR,
                 f"{label} has a budget of {show(budget)}, but this backend or device did not record it. "
                 "Remove the budget, or measure where it is recorded: rocprof-gate doctor lists what is.",
             )
-        elif (spent := float(centre(np.array([values], float))[0])) > budget:
-            reason = f"{label} is {show(spent)}, over its budget of {show(budget)}."
-            if len(entry.processes) < settings.min_processes:
-                seen = plural(len(entry.processes), "process")
-                yield Breach(Verdict.INCONCLUSIVE, f"{reason} That was in only {seen}: measure more to confirm it.")
-            else:
-                yield Breach(Verdict.REGRESSED, reason)
+        elif (spent := median(values)) > budget:
+            yield Objection(Verdict.REGRESSED, f"{label} is {show(spent)}, over its budget of {show(budget)}.")
 
 
 def _spent(name: str, entry: Entry) -> Sequence[float]:
@@ -61,24 +116,26 @@ def _spent(name: str, entry: Entry) -> Sequence[float]:
     if name == "launches":
         return [sum(each.count for each in process.kernels.values()) / process.rounds for process in entry.processes]
     if name == "host_ns":
-        return [float(process.host.quantiles(0.5)) for process in entry.processes if process.host]
-    return readings(entry, "peak_memory_bytes" if name == "memory_bytes" else name)
+        return [process.host.median for process in entry.processes if process.host]
+    return sensor_values(entry, "peak_memory_bytes" if name == "memory_bytes" else name)
 
 
-def broken_counter_limits(old: Entry, new: Entry) -> Iterator[Breach]:
+def _broken_counter_limits(old: Entry, new: Entry) -> Iterator[Objection]:
     """`old` is empty for a new test, which has nothing to move from but must still have the counter."""
     pairs = _counter_pairs(old, new) if new.criteria.counter_limits else []
     for name, limit in new.criteria.counter_limits.items():
         shared = [(kernel, was[name], now[name]) for kernel, was, now in pairs if name in was and name in now]
         if not any(name in counters for counters in new.counters.values()):
             advice = "Check its name, and that this device has it, with rocprof-gate doctor."
-            yield Breach(Verdict.ERROR, f"The counter {name} has a limit, but it was not collected. {advice}")
+            yield Objection(Verdict.ERROR, f"The counter {name} has a limit, but it was not collected. {advice}")
         elif old.processes and not shared:
             advice = "Record it with --rocprof-update."
-            yield Breach(Verdict.ERROR, f"The counter {name} has a limit, but the baseline does not hold it. {advice}")
+            yield Objection(
+                Verdict.ERROR, f"The counter {name} has a limit, but the baseline does not hold it. {advice}"
+            )
         for kernel, before, after in shared:
             if reason := _beyond(f"{name} of {kernel}", before, after, limit):
-                yield Breach(Verdict.REGRESSED, reason)
+                yield Objection(Verdict.REGRESSED, reason)
 
 
 def _counter_pairs(old: Entry, new: Entry) -> list[tuple[str, dict[str, float], dict[str, float]]]:

@@ -2,70 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...model.run import Entry
 from ...model.units import format_ns
-from . import environment, explain
-from .budgets import Breach
-from .rule import Doubt, Finding
-from .values import Series, Settings, Verdict
+from . import environment, wording
+from .budgets import Objection
+from .series import Doubt, Finding
+from .values import Series, Verdict
 
 #: A kernel that does not look slower keeps its test undecided only if what it may have lost beyond its threshold is
 #: more than this share of the total's threshold. Otherwise no test of many kernels would ever be cleared.
 MATERIAL = 0.1
 _MOST_DOUBTS = 3
+_FUSED = "Other kernels gave up as much time, as in a fusion, so the total decides."
+_OVERLAPS = "It takes longer because kernels now overlap more, so the time for which the GPU is busy decides."
+_LOOP = "It is launched more often because another kernel got faster, as in a loop that runs for a fixed time."
 
 
 def weigh_together(
-    old: Entry, new: Entry, findings: Sequence[Finding], settings: Settings, copies_known: bool
-) -> tuple[list[Series], list[Breach]]:
-    """The series, in the same order, and what else keeps the test from being cleared."""
-    if _same_processes(old, new):
-        return [_identical(finding.series) for finding in findings], []
-    total = findings[0]
-    if len(old.processes) == len(new.processes) == 1 < settings.min_processes and not total.doubt:
-        # Where more processes can be had, an assumption about the noise clears nothing.
-        total = total._replace(series=replace(total.series, verdict=Verdict.INCONCLUSIVE), doubt=Doubt.FEW_PROCESSES)
-    excuse, absorbed = environment.excuse(old, new), _absorbed(findings)
-    weighed, breaches, doubtful = [], [], []
-    for position, finding in enumerate([total, *findings[1:]]):
+    old: Entry, new: Entry, findings: Sequence[Finding], copies_known: bool
+) -> tuple[list[Series], list[Objection]]:
+    """The series, in the same order, and the objections to clearing the test. `findings` starts with the total."""
+    total, whole_program = findings[0], new.processes[0].rounds == 1
+    explained = dict(
+        [*_fused(findings, whole_program), *_overlapping(findings), *(_looping(findings) if whole_program else ())]
+    )
+    gained = any(each.series.kind in ("total", "busy") and each.series.verdict is Verdict.IMPROVED for each in findings)
+    excuse = environment.excuse(old, new) if any(each.over for each in findings) else None
+    weighed, objections, doubtful, proven = [], [], [], []
+    for position, finding in enumerate(findings):
         series = finding.series
-        if position in absorbed:
-            series = _set_aside(series, "Other kernels gave up as much time, as in a fusion, so the total decides.")
-        elif excuse and series.verdict is Verdict.REGRESSED and finding.excess <= excuse.slowdown:
+        if position in explained:
+            series = _set_aside(series, explained[position])
+        elif series.verdict is Verdict.REGRESSED and excuse and finding.excess <= excuse.slowdown:
             series = replace(series, verdict=Verdict.INCONCLUSIVE)
-            breaches.append(Breach(Verdict.INCONCLUSIVE, excuse.reason))
+            objections.append(Objection(Verdict.INCONCLUSIVE, excuse.reason, excuse.advice, True, finding.open))
+        elif series.verdict is Verdict.REGRESSED:
+            proven.append(finding)
         elif finding.doubt is Doubt.OCCASIONAL:
             series = _set_aside(series, "It ran in only some processes, so the total decides.")
-        elif finding.doubt and _matters(finding, total):
+        elif finding.doubt and _matters(finding, total, gained):
             doubtful.append(finding)
-        elif copies_known and (breach := _new_copy(series, total, len(new.processes), settings)):
-            series = replace(series, verdict=breach.verdict, statistic="launches")
-            breaches.append(breach)
+        elif copies_known and (objection := _new_copy(series, total, len(new.processes))):
+            series = replace(series, verdict=Verdict.REGRESSED, statistic="launches")
+            objections.append(objection)
         weighed.append(series)
-    if any(series.verdict is Verdict.REGRESSED for series in weighed):
-        return weighed, [breach for breach in breaches if breach.verdict is Verdict.REGRESSED]
-    return weighed, breaches + _doubts(doubtful)
-
-
-def _same_processes(old: Entry, new: Entry) -> bool:
-    return all(each in old.processes for each in new.processes) and all(each in new.processes for each in old.processes)
-
-
-def _identical(series: Series) -> Series:
-    """The very same samples are one measurement, so their noise is beside the point."""
-    return replace(series, verdict=Verdict.UNCHANGED, interval=(0.0, 0.0))
+    if proven:
+        objections.append(Objection(Verdict.REGRESSED, open=all(finding.open for finding in proven)))
+    if failures := [objection for objection in objections if objection.verdict is Verdict.REGRESSED]:
+        return weighed, failures
+    return weighed, objections + _doubts(doubtful, [finding.series for finding in findings])
 
 
 def _set_aside(series: Series, note: str) -> Series:
     return replace(series, verdict=Verdict.INCONCLUSIVE, notes=(note,))
 
 
-def _absorbed(findings: Sequence[Finding]) -> set[int]:
-    """The positions of the slower kernels, if the time that vanished launches gave up pays for all of them."""
-    freed_ns, added_ns, slower = 0.0, 0.0, set()
+def _fused(findings: Sequence[Finding], whole_program: bool) -> list[tuple[int, str]]:
+    """The slower kernels, if the time that vanished launches gave up pays for all of them."""
+    freed_ns, added_ns, slower = 0.0, 0.0, []
     for position, finding in enumerate(findings):
         before, after, threshold = finding.series.before, finding.series.after, finding.series.threshold
         if finding.series.kind != "kernel":
@@ -73,42 +70,97 @@ def _absorbed(findings: Sequence[Finding]) -> set[int]:
         if before and after:
             launches = min(before.launches, after.launches)
             freed_ns += (before.launches - launches) * before.mean_ns
-            if finding.looks_slower and not finding.singled_out:
+            # A loop that runs for a fixed time launches a slower kernel less often, which is no saving.
+            looped = whole_program and after.launches < before.launches and after.kernel == before.kernel
+            if finding.over and not finding.singled_out and not looped:
                 added_ns += max(after.round_ns - launches * before.mean_ns * (1 + threshold), 0)
-                slower.add(position)
+                slower.append((position, _FUSED))
         elif before:
             freed_ns += before.round_ns
         elif after:
             # A renamed kernel frees nothing, even if noise made it a little faster.
             freed_ns -= after.round_ns * (1 + threshold)
-    return slower if freed_ns > 0 and added_ns <= freed_ns else set()
+    return slower if freed_ns > 0 and added_ns <= freed_ns else []
 
 
-def _matters(finding: Finding, total: Finding) -> bool:
-    if finding is total or finding.singled_out:
+def _overlapping(findings: Sequence[Finding]) -> Iterator[tuple[int, str]]:
+    """The total and the kernels that got longer, if the kernels overlap more and busy time did not rise.
+
+    Without more overlap the two figures move together, and a slower kernel fails whatever the others gained.
+    """
+    total = findings[0].series
+    busy = next((each for each in findings if each.series.kind == "busy"), None)
+    if busy is None or busy.over or busy.series.change is None or total.change is None:
+        return
+    if (1 + total.change) / (1 + busy.series.change) > 1 + total.threshold:
+        for position, finding in enumerate(findings):
+            if (
+                finding.series.kind in ("total", "kernel")
+                and (finding.over or finding.doubt)
+                and not finding.singled_out
+            ):
+                yield position, _OVERLAPS
+
+
+def _looping(findings: Sequence[Finding]) -> Iterator[tuple[int, str]]:
+    """In the trace of a whole program, the launch counts that a faster kernel accounts for, and their total."""
+    parts = [(n, s, s.before, s.after) for n, each in enumerate(findings) if (s := each.series).before and s.after]
+    parts = [part for part in parts if part[1].kind in ("kernel", "copy")]
+    # A loop can speed up by no more than the kernel in it did. Work that was only split in two fails this.
+    speedups = [
+        growth
+        for _, series, before, after in parts
+        if after.mean_ns * (1 + series.threshold / 2) < before.mean_ns
+        and (growth := after.launches / before.launches) > 1
+        and after.round_ns <= before.round_ns * (1 + series.threshold)
+    ]
+    extra_ns = 0.0
+    for position, series, before, after in parts if speedups else ():
+        if series.statistic == "launches" and after.launches <= before.launches * max(speedups) * (
+            1 + series.threshold
+        ):
+            extra_ns += (after.launches - before.launches) * before.mean_ns
+            yield position, _LOOP
+    for position, finding in enumerate(findings) if extra_ns else ():
+        whole = finding.series
+        if whole.kind in ("total", "busy") and (finding.over or finding.doubt) and whole.before and whole.after:
+            added_ns = whole.after.p50_ns - whole.before.p50_ns
+            if added_ns <= extra_ns + finding.limit_ns:
+                yield position, "More launches in a loop that runs for a fixed time account for it."
+
+
+def _matters(finding: Finding, total: Finding, gained: bool) -> bool:
+    if finding.series.kind not in ("kernel", "copy") or finding.singled_out:
         return True
-    if finding.series.kind == "kernel" and total.series.verdict is Verdict.IMPROVED:
+    if finding.series.kind == "kernel" and gained and not finding.over:
         return False
-    return finding.looks_slower or finding.unexplored_ns > MATERIAL * total.limit_ns
+    if finding.doubt is Doubt.UNLIKE and finding.series.before:
+        return finding.series.before.round_ns > total.limit_ns
+    return finding.over or finding.unexplored_ns > MATERIAL * total.limit_ns
 
 
-def _new_copy(series: Series, total: Finding, processes: int, settings: Settings) -> Breach | None:
+def _new_copy(series: Series, total: Finding, processes: int) -> Objection | None:
     """Copies are no part of the total, so one in a new direction is held to the total's threshold by itself."""
     after = series.after
     if series.kind != "copy" or series.before or not after:
         return None
     if len(after.processes) < processes or after.round_ns <= total.limit_ns:
         return None
-    return Breach(
-        Verdict.REGRESSED if processes >= settings.min_processes else Verdict.INCONCLUSIVE,
+    return Objection(
+        Verdict.REGRESSED,
         f"There are new {series.name} copies. They take {format_ns(after.round_ns)} a round, and the threshold "
         f"allows this test {format_ns(total.limit_ns)}.",
     )
 
 
-def _doubts(doubtful: Sequence[Finding]) -> list[Breach]:
-    """The total's first. The one kernel of a test would only say the same again."""
-    distinct: dict[object, Finding] = {}
-    for finding in sorted(doubtful, key=lambda each: (each.series.kind != "total", -(each.series.change or 0))):
-        distinct.setdefault((finding.series.statistic, finding.series.interval), finding)
-    return [Breach(Verdict.INCONCLUSIVE, explain.doubt(finding)) for finding in list(distinct.values())[:_MOST_DOUBTS]]
+def _doubts(doubtful: Sequence[Finding], every: Sequence[Series]) -> list[Objection]:
+    """A few get a sentence: those that look slower first, and the total before its kernels."""
+    objections = []
+    said: set[object] = set()
+    for each in sorted(doubtful, key=lambda f: (not f.over, f.series.kind != "total", -(f.series.change or 0))):
+        # The only kernel of a test would say the same as the total.
+        key = each.series.statistic, each.series.interval
+        reason, advice = wording.doubt(each, every) if key not in said and len(said) < _MOST_DOUBTS else ("", "")
+        objections.append(Objection(Verdict.INCONCLUSIVE, reason, advice, each.over, each.open))
+        said.add(key)
+    return objections

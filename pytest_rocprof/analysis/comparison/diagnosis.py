@@ -8,7 +8,7 @@ from statistics import median
 
 from ...model.kernel import Kernel, Resources
 from ...model.run import Entry
-from ...model.units import format_bytes, format_ns
+from ...model.units import format_bytes, format_ns, plural
 from ..bottleneck import classify
 from .environment import version_changes
 from .values import Series, Side
@@ -35,7 +35,7 @@ def series_causes(before: Side, after: Side) -> tuple[str, ...]:
 
 def entry_causes(old: Entry, new: Entry, series: Sequence[Series]) -> tuple[str, ...]:
     kernels = [each for each in series if each.kind == "kernel"]
-    causes = list(_replacements(kernels))
+    causes = [*_overlap(series), *_replacements(kernels)]
     before = sum(each.before.launches for each in kernels if each.before)
     after = sum(each.after.launches for each in kernels if each.after)
     if _differ(before, after):
@@ -90,13 +90,29 @@ def _replacements(kernels: Sequence[Series]) -> Iterator[str]:
     gone = [(each.name, each.before.round_ns) for each in kernels if each.before and each.name not in new_names]
     added = [(each.name, each.after.round_ns) for each in kernels if each.after and each.name not in old_names]
     was, now = (
-        f"{listing(name for name, _ in some)} ({format_ns(sum(ns for _, ns in some))} a round)" if some else ""
-        for some in (gone, added)
+        f"{_few(some)} ({format_ns(sum(ns for _, ns in some))} a round)" if some else "" for some in (gone, added)
     )
     if was and now:
         yield f"Replaced {was} with {now}"
     elif was or now:
         yield f"No longer launches {was}" if was else f"Now also launches {now}"
+
+
+def _few(kernels: Sequence[tuple[str, float]]) -> str:
+    """The reports list them all in a table, so only a lone one is named here."""
+    names = {name for name, _ in kernels}
+    return listing(names) if len(names) == 1 else plural(len(names), "kernel")
+
+
+def _overlap(series: Sequence[Series]) -> Iterator[str]:
+    total, busy = series[0], next((each for each in series if each.kind == "busy"), None)
+    if busy and busy.before and busy.after and total.before and total.after:
+        was, now = (
+            max(1 - b.p50_ns / max(t.p50_ns, 1), 0) for b, t in ((busy.before, total.before), (busy.after, total.after))
+        )
+        if abs(now - was) > total.threshold / 2:
+            what = "Overlap was lost" if now < was else "Kernels overlap more"
+            yield f"{what}: running side by side saved {was:.0%} of their time, and now saves {now:.0%}"
 
 
 def _copies(old: Entry, new: Entry, copy: Series) -> Iterator[str]:

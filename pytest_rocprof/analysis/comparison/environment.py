@@ -10,8 +10,7 @@ from ...model.run import Entry
 from ...model.units import format_bytes
 from .wording import percent
 
-#: How far two healthy cards of one model are taken to differ, through their silicon and cooling.
-CARD_SPREAD = 0.05
+_ONE_CARD = "To rule out the card, measure both sides on one with --rocprof-against."
 
 
 class _Gauge(NamedTuple):
@@ -36,9 +35,10 @@ class Excuse(NamedTuple):
     #: The largest slowdown that it explains, as a fraction.
     slowdown: float
     reason: str
+    advice: str
 
 
-def readings(entry: Entry, name: str) -> list[float]:
+def sensor_values(entry: Entry, name: str) -> list[float]:
     return [process.readings[name] for process in entry.processes if name in process.readings]
 
 
@@ -48,7 +48,7 @@ def differences(old: Entry, new: Entry) -> dict[str, tuple[str, str]]:
     if all(cards) and cards[0] != cards[1]:
         found["card"] = (", ".join(sorted(cards[0])), ", ".join(sorted(cards[1])))
     for name, gauge in _GAUGES.items():
-        values = readings(old, name), readings(new, name)
+        values = sensor_values(old, name), sensor_values(new, name)
         if name == "other_processes":
             values = values[0] or [0], values[1] or [0]
         if all(values):
@@ -66,29 +66,44 @@ def version_changes(old: Entry, new: Entry) -> dict[str, tuple[str, str]]:
 
 def excuse(old: Entry, new: Entry) -> Excuse | None:
     """The difference that explains most. They are not added up, as another card's lower clock is one cause."""
-    found = [_lower_clock(old, new, "clock_mhz"), _lower_clock(old, new, "memory_clock_mhz")]
-    before, after = _cards(old), _cards(new)
-    if before and after and before.isdisjoint(after):
-        reason = (
-            f"This is another card than the baseline's, and cards of one model differ by up to {percent(CARD_SPREAD)}. "
-            "Measure both sides on one card with --rocprof-against, or add this card's processes to the baseline "
-            "with --rocprof-update-mode=add."
-        )
-        found.append(Excuse(CARD_SPREAD, reason))
+    found = [_lower_clock(old, new, "clock_mhz"), _lower_clock(old, new, "memory_clock_mhz"), _card_spread(old, new)]
     return max(filter(None, found), default=None)
+
+
+def other_card(old: Entry, new: Entry) -> str:
+    """Advice for a failure on a card that the baseline has not seen, or nothing."""
+    if not _cards(old) or _cards(new) <= _cards(old):
+        return ""
+    return (
+        f"This is another card than the baseline's. {_ONE_CARD} To teach the baseline how much your cards differ, "
+        "record unchanged code on each with --rocprof-update --rocprof-update-mode=add."
+    )
+
+
+def _card_spread(old: Entry, new: Entry) -> Excuse | None:
+    """Another card may differ from the baseline's cards by as much as those differ from each other."""
+    cards = _cards(old)
+    if len(cards) < 2 or not _cards(new):
+        return None
+    levels = [median(p.total.median for p in old.processes if p.card == card) for card in cards]
+    slowdown = max(levels) / max(min(levels), 1) - 1
+    reason = (
+        f"The baseline's {len(cards)} cards differ by {percent(slowdown)} in this test, so the card may explain it."
+    )
+    return Excuse(slowdown, reason, _ONE_CARD) if _cards(new) - cards else None
 
 
 def _lower_clock(old: Entry, new: Entry, name: str) -> Excuse | None:
     """Time grows at most as the clock falls. A clock that the baseline saw too explains nothing."""
-    before, after = ([mhz for mhz in readings(entry, name) if mhz > 0] for entry in (old, new))
+    before, after = ([mhz for mhz in sensor_values(entry, name) if mhz > 0] for entry in (old, new))
     gauge = _GAUGES[name]
     if not before or not after or (slowdown := min(before) / median(after) - 1) <= gauge.notable:
         return None
     reason = (
         f"The {gauge.label} fell from {gauge.show(median(before))} to {gauge.show(median(after))}, which explains "
-        f"a slowdown of up to {percent(slowdown)}. Check the card's cooling and power limit, or fix its clocks."
+        f"a slowdown of up to {percent(slowdown)}."
     )
-    return Excuse(slowdown, reason)
+    return Excuse(slowdown, reason, "Check the card's cooling and power limit, or fix its clocks.")
 
 
 def _cards(entry: Entry) -> set[str]:

@@ -1,37 +1,90 @@
-"""Figures that are shown beside a verdict but do not decide it."""
+"""Figures that are shown beside a verdict: throughput, speed-up, host time, memory and copy rates."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+import numpy as np
+
 from ...model.run import Entry
+from ...model.trace import Floats
 from ...model.units import format_bytes, format_ns
+from ..samples import ERROR, P50, describe
+from ..verdict.rule import mean_margin
+from ..verdict.statistics import ASSUMED_NOISE
+from .budgets import memory_rises
 from .diagnosis import copied_bytes
-from .environment import readings
-from .values import Series, Side
-from .wording import number
+from .environment import sensor_values
+from .values import Series, Settings, Side, Speedup
+from .wording import moved, number
 
 #: Work per nanosecond is scaled by this to give the unit.
 _RATES = {"flops": ("TFLOP/s", 1e-3), "bytes": ("GB/s", 1.0), "items": ("items/s", 1e9)}
+#: Host time and memory that are not gated get a note when they rise by this much. Host time is often a third off.
+_NOTABLE_RISE = 0.5
+
+
+def throughput(old: Entry, new: Entry, total: Series) -> dict[str, tuple[float | None, float | None]]:
+    sides = (old.criteria.work or new.criteria.work, total.before), (new.criteria.work, total.after)
+    rates = {}
+    for name, (unit, scale) in _RATES.items():
+        before, after = (
+            w[name] / side.p50_ns * scale if name in w and side and side.p50_ns else None for w, side in sides
+        )
+        if before or after:
+            rates[unit] = before, after
+    return rates
+
+
+def speedup(old: Entry, new: Entry) -> Speedup | None:
+    """Each process gives one ratio, so whatever slows a whole process cancels out."""
+    if not len(ratios := _log_speedups(new)):
+        return None
+    errors = describe([each for p in new.processes if p.reference for each in (p.total, p.reference)])[:, ERROR + P50]
+    margin = mean_margin(ratios, math.hypot(ASSUMED_NOISE, math.sqrt(2 * (errors**2).mean())))
+    value, low, high = np.exp(ratios.mean() + np.array([0, -min(margin, 100), min(margin, 100)])).tolist()
+    before = _log_speedups(old)
+    return Speedup(value, (low, high), new.criteria.min_speedup, math.exp(before.mean()) if len(before) else None)
+
+
+def _log_speedups(entry: Entry) -> Floats:
+    medians = [(p.reference.median, p.total.median) for p in entry.processes if p.reference]
+    return np.log([max(reference, 1) / max(subject, 1) for reference, subject in medians])
+
+
+def ungated_changes(old: Entry, new: Entry, settings: Settings) -> Iterator[str]:
+    gated = {*settings.gate, *new.criteria.gate}
+    before, after = _host_times(old), _host_times(new)
+    if "host" not in gated and before and after and median(after) > max(before) * (1 + _NOTABLE_RISE):
+        was, now = median(before), median(after)
+        rise = moved("Host time per round", was, now, (format_ns(was), format_ns(now)))
+        yield f'{rise}. It is not gated; gate=["host"] on the marker would fail it.'
+    for rise in memory_rises(old, new, _NOTABLE_RISE) if "memory" not in gated else ():
+        yield f'{rise} It is not gated; gate=["memory"] on the marker would fail it.'
+
+
+def _host_times(entry: Entry) -> list[float]:
+    return [process.host.median for process in entry.processes if process.host]
 
 
 def figures(old: Entry, new: Entry, total: Series, copies: Sequence[Series]) -> dict[str, tuple[str, str]]:
-    before = _figures(old, old.criteria.work or new.criteria.work, total.before, {c.name: c.before for c in copies})
-    after = _figures(new, new.criteria.work, total.after, {c.name: c.after for c in copies})
-    return {label: (before.get(label, ""), after.get(label, "")) for label in {**after, **before}}
+    before = _figures(old, {copy.name: copy.before for copy in copies})
+    after = _figures(new, {copy.name: copy.after for copy in copies})
+    rates = {
+        unit: (number(a) if a else "", number(b) if b else "") for unit, (a, b) in throughput(old, new, total).items()
+    }
+    return rates | {label: (before.get(label, ""), after.get(label, "")) for label in {**after, **before}}
 
 
-def _figures(
-    entry: Entry, work: Mapping[str, float], total: Side | None, copies: Mapping[str, Side | None]
-) -> dict[str, str]:
+def _figures(entry: Entry, copies: Mapping[str, Side | None]) -> dict[str, str]:
     found = {}
-    for name, (unit, scale) in _RATES.items():
-        if name in work and total and total.p50_ns:
-            found[unit] = number(work[name] / total.p50_ns * scale)
-    if shares := readings(entry, "busy_share"):
+    if times := _host_times(entry):
+        found["host time"] = format_ns(median(times))
+    if shares := sensor_values(entry, "busy_share"):
         found["GPU busy"] = f"{median(shares):.0%}"
-    if peaks := readings(entry, "peak_memory_bytes"):
+    if peaks := sensor_values(entry, "peak_memory_bytes"):
         found["peak memory"] = format_bytes(median(peaks))
     for name, side in copies.items():
         if side:

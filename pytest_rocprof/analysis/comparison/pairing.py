@@ -9,13 +9,16 @@ from typing import Literal, NamedTuple, TypeVar
 
 from ...model.kernel import Kernel
 from ...model.names import matches
-from ...model.run import Entry, Process
+from ...model.run import Entry
 from ...model.samples import Samples
-from ..verdict.statistics import pool
+from ..samples import pool
 from .values import Settings
 
 #: Three ticks of a 25 MHz GPU timer. A smaller difference between two medians can be rounding alone.
 DEFAULT_FLOOR_NS = 120
+
+#: Kernels count as overlapping where the GPU is busy for this much less than their sum. Timers alone can give less.
+_LEAST_OVERLAP = 0.01
 
 _Key = TypeVar("_Key")
 
@@ -33,7 +36,7 @@ class Track(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Pair:
     name: str
-    kind: Literal["total", "kernel", "copy"]
+    kind: Literal["total", "busy", "host", "kernel", "copy"]
     old: Track | None
     new: Track | None
     threshold: float
@@ -43,25 +46,54 @@ class Pair:
 
 
 def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
-    """The total first, then the kernels and the copies."""
+    """The total first; then busy time and host time where they count, the kernels and the copies."""
     criteria = new.criteria
-    threshold = settings.threshold if criteria.threshold is None else criteria.threshold
-    floor_ns = next(ns for ns in (criteria.floor_ns, settings.floor_ns, DEFAULT_FLOOR_NS) if ns is not None)
-    totals = [_track(entry, [[process.total] for process in entry.processes]) for entry in (old, new)]
-    pairs = [Pair("total", "total", totals[0], totals[1], threshold, floor_ns)]
+    threshold, floor_ns = threshold_of(new, settings), floor_of(new, settings)
 
-    kernels = [_by_key([process.kernels for process in entry.processes]) for entry in (old, new)]
-    steady = {k for k, found in kernels[0].items() if len(found) == len(old.processes)}
-    steady &= {k for k, found in kernels[1].items() if len(found) == len(new.processes)}
+    def whole(kind: Literal["total", "busy", "host"]) -> Pair:
+        before, after = (_track(entry, [[getattr(p, kind)] for p in entry.processes]) for entry in (old, new))
+        return Pair(kind, kind, before, after, threshold, floor_ns)
+
+    pairs = [whole("total")]
+    if records(old, "busy") and records(new, "busy") and (overlaps(old) or overlaps(new)):
+        pairs.append(whole("busy"))
+    if "host" in (*settings.gate, *criteria.gate) and records(old, "host") and records(new, "host"):
+        pairs.append(whole("host"))
+
+    kernels = [by_key([process.kernels for process in entry.processes]) for entry in (old, new)]
+    steady = {k for k, found in kernels[1].items() if len(found) == len(new.processes)}
+    if old.processes:
+        steady = {k for k in steady if len(kernels[0].get(k, ())) == len(old.processes)}
     for name, before, after in pair_kernels(kernels[0], kernels[1], steady):
         own = next((value for glob, value in criteria.kernel_thresholds if matches(name, glob)), None)
-        tracks = _kernel_track(old, before, kernels[0]), _kernel_track(new, after, kernels[1])
+        tracks = (
+            _kernel_track(old, before, kernels[0]) if old.processes else None,
+            _kernel_track(new, after, kernels[1]),
+        )
         pairs.append(Pair(name, "kernel", *tracks, threshold if own is None else own, floor_ns, own is not None))
 
     for name in sorted({name for process in old.processes + new.processes for name in process.copies}):
-        copies = [_track(entry, [_copies(process, name) for process in entry.processes]) for entry in (old, new)]
+        copies = [_track(entry, [[process.copies.get(name)] for process in entry.processes]) for entry in (old, new)]
         pairs.append(Pair(name, "copy", copies[0], copies[1], threshold, floor_ns))
     return pairs
+
+
+def threshold_of(entry: Entry, settings: Settings) -> float:
+    return settings.threshold if entry.criteria.threshold is None else entry.criteria.threshold
+
+
+def floor_of(entry: Entry, settings: Settings) -> int:
+    return next(ns for ns in (entry.criteria.floor_ns, settings.floor_ns, DEFAULT_FLOOR_NS) if ns is not None)
+
+
+def records(entry: Entry, what: Literal["busy", "host"]) -> bool:
+    """Whether any process has these samples. An entry with no processes lacks nothing."""
+    return not entry.processes or any(getattr(process, what) for process in entry.processes)
+
+
+def overlaps(entry: Entry) -> bool:
+    differing = [(p.busy, p.total) for p in entry.processes if p.busy and p.busy is not p.total and p.busy != p.total]
+    return any(busy.median < (1 - _LEAST_OVERLAP) * total.median for busy, total in differing)
 
 
 def pair_kernels(
@@ -79,7 +111,7 @@ def pair_kernels(
         yield name, before, after
 
 
-def _by_key(processes: Sequence[Mapping[_Key, Samples]]) -> dict[_Key, dict[int, Samples]]:
+def by_key(processes: Sequence[Mapping[_Key, Samples]]) -> dict[_Key, dict[int, Samples]]:
     found: dict[_Key, dict[int, Samples]] = defaultdict(dict)
     for position, series in enumerate(processes):
         for key, samples in series.items():
@@ -96,12 +128,9 @@ def _kernel_track(entry: Entry, shapes: list[Kernel], found: Mapping[Kernel, Map
     return _track(entry, pieces, tuple(shapes))
 
 
-def _copies(process: Process, name: str) -> list[Samples]:
-    return [process.copies[name]] if name in process.copies else []
-
-
-def _track(entry: Entry, pieces: Sequence[Sequence[Samples]], kernels: tuple[Kernel, ...] = ()) -> Track | None:
-    present = [(pool(some), process.rounds) for some, process in zip(pieces, entry.processes, strict=True) if some]
+def _track(entry: Entry, pieces: Sequence[Sequence[Samples | None]], kernels: tuple[Kernel, ...] = ()) -> Track | None:
+    found = [([each for each in some if each], p.rounds) for some, p in zip(pieces, entry.processes, strict=True)]
+    present = [(pool(some), rounds) for some, rounds in found if some]
     if not present:
         return None
     samples, rounds = zip(*present, strict=True)

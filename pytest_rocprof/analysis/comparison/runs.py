@@ -6,23 +6,35 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ...model.identity import device_caveats, match_entries
-from ...model.run import IMPORTED, Entry, Run, collector_paused
+from ...model.run import BASELINE_PROCESSES, HOST, IMPORTED, TIMINGS, Entry, Run, collector_paused
 from . import coverage
-from .pairing import pair_series
-from .rule import judge_series
-from .tests import RANK, judge_new, judge_test
+from .pairing import floor_of, pair_series, records, threshold_of
+from .series import Rivals, judge_series
+from .tests import RANK, judge_test, same_processes
 from .values import Comparison, Result, Settings, Verdict
+
+_NO_BUSY_TIME = (
+    "The baseline does not hold the time for which the GPU was busy, so a loss of overlap between kernels cannot be "
+    "seen. An update of the baseline would add it."
+)
 
 
 @collector_paused()
-def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
+def compare_runs(baseline: Run, current: Run, settings: Settings, rivals: Rivals | None = None) -> Comparison:
+    """A caller that compares many runs with one baseline can save time by passing its `rivals`."""
+    if current.backend == TIMINGS and settings.floor_ns is None:
+        # Each of these times is a mean over many iterations, so the steps of a GPU's timer do not show in it.
+        settings = replace(settings, floor_ns=1)
     caveats = device_caveats(baseline, current, allow_other_device=settings.allow_other_device)
     usable = replace(baseline, tests={test_id: entry for test_id, entry in baseline.tests.items() if entry.timed})
     matched = match_entries(usable, current)
-    results = list(_judge(usable, current, matched, settings))
+    results = list(_judge(usable, current, matched, settings, rivals or Rivals(usable)))
     absent = "" if settings.one_shard else coverage.absent_shards(current)
     errors = list(filter(None, [absent, coverage.idle_shard(usable, current), coverage.mixed_commits(current)]))
     notes = list(current.warnings)
+    pairs = [(usable.tests[old], current.tests[new]) for new, old in matched.items() if current.tests[new].timed]
+    if current.backend != HOST and any(records(new, "busy") and not records(old, "busy") for old, new in pairs):
+        notes.append(_NO_BUSY_TIME)
     if settings.strict:
         skipped = coverage.skipped(usable, current, matched)
         results += [Result(test_id, Verdict.MISSING, reasons=(why,)) for test_id, why in skipped.items()]
@@ -42,14 +54,15 @@ def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
 
 
 def check_budgets(run: Run, settings: Settings) -> Comparison:
-    """Judge a run with no baseline. A test that keeps its budgets is `unchanged`, and one with none is `new`."""
+    """Judge a run with no baseline. A test that keeps its limits is `unchanged`, and one with none is `new`."""
     settings = replace(settings, strict=False)
-    results = [
-        replace(result, verdict=Verdict.UNCHANGED)
-        if result.verdict is Verdict.NEW and run.tests[result.id].criteria.budgets
-        else result
-        for result in _judge(Run({}), run, {}, settings)
-    ]
+    results = []
+    for result in _judge(Run({}), run, {}, settings, Rivals(Run({}))):
+        entry = run.tests[result.id]
+        if result.verdict is Verdict.NEW and (entry.criteria.budgets or entry.criteria.min_speedup):
+            result = replace(result, verdict=Verdict.UNCHANGED)
+        too_few = result.verdict is not Verdict.ERROR and len(entry.processes) < settings.plan.usual
+        results.append(replace(result, undecided=True) if too_few else result)
     return _comparison(results, Run({}), run, settings, (), run.warnings)
 
 
@@ -57,31 +70,76 @@ def unchanged_tests(baseline: Run, current: Run, settings: Settings) -> set[str]
     """The tests that are `unchanged` and launch the same kernels and copies, so that their entries can be kept."""
     return {
         result.id
-        for result in compare_runs(baseline, current, replace(settings, min_processes=1)).tests.values()
+        for result in compare_runs(baseline, current, settings).tests.values()
         if result.verdict is Verdict.UNCHANGED
         and all(series.before and series.after for series in (*result.kernels, *result.copies))
     }
 
 
-def _judge(baseline: Run, current: Run, matched: Mapping[str, str], settings: Settings) -> Iterator[Result]:
+def still_to_record(run: Run, settings: Settings) -> list[str]:
+    """The tests that have too few processes to serve as a baseline."""
+    plan, wanted = settings.plan, []
+    for test_id, entry in run.tests.items():
+        if entry.timed:
+            medians = sorted(max(process.total.median, 1) for process in entry.processes)
+            limit = max(threshold_of(entry, settings), floor_of(entry, settings) / medians[0])
+            wanted += [test_id] * (len(medians) < plan.to_record(medians[-1] / medians[0] - 1, limit))
+    return wanted
+
+
+def undecided(run: Run, baseline: Run | None, settings: Settings, rivals: Rivals | None = None) -> list[str]:
+    """The tests that need another process: to be judged against `baseline`, or without one to be recorded."""
+    if baseline is None:
+        return still_to_record(run, settings)
+    return [key for key, result in compare_runs(baseline, run, settings, rivals).tests.items() if result.undecided]
+
+
+def _judge(
+    baseline: Run, current: Run, matched: Mapping[str, str], settings: Settings, rivals: Rivals
+) -> Iterator[Result]:
     entries = {}
     for test_id, new in current.tests.items():
         old = baseline.tests[matched[test_id]] if test_id in matched else Entry()
         if problem := _untimed(new) if not new.timed else _unlike(old, new):
-            yield Result(test_id, Verdict.ERROR, reasons=(problem,), notes=new.warnings, location=new.location)
+            notes = new.warnings
+            yield Result(test_id, Verdict.ERROR, reasons=(problem,), notes=notes, location=new.location, case=new.case)
         else:
             entries[test_id] = old, new
     # A trace file may have been recorded without its copies.
     copies_known = baseline.backend != IMPORTED or any(p.copies for e in baseline.tests.values() for p in e.processes)
-    suite = judge_series([pair_series(old, new, settings) for old, new in entries.values()], settings)
-    for (test_id, (old, new)), findings in zip(entries.items(), suite, strict=True):
-        if test_id in matched:
-            result = judge_test(test_id, old, new, findings, settings, copies_known)
-            yield result if matched[test_id] == test_id else replace(result, baseline_id=matched[test_id])
-        else:
-            result = judge_new(test_id, new, findings, settings)
-            note = "The baseline's entry with this id had other parameter values, so it was not used."
-            yield replace(result, notes=(*result.notes, note)) if test_id in baseline.tests else result
+    evidence = [(_without_repeats(old), _without_repeats(new)) for old, new in entries.values()]
+    suite = judge_series([pair_series(old, new, settings) for old, new in evidence], rivals, settings)
+    for test_id, distinct, findings in zip(entries, evidence, suite, strict=True):
+        result = judge_test(test_id, *distinct, findings, settings, current.backend, copies_known=copies_known)
+        notes = result.notes
+        if test_id in baseline.tests and test_id not in matched:
+            notes += ("The baseline's entry with this id had other parameter values, so it was not used.",)
+        yield replace(
+            result,
+            notes=notes,
+            baseline_id="" if matched.get(test_id, test_id) == test_id else matched[test_id],
+            undecided=_needs_another(result, *entries[test_id], len(distinct[1].processes), settings),
+        )
+
+
+def _needs_another(result: Result, old: Entry, new: Entry, distinct: int, settings: Settings) -> bool:
+    if result.verdict is Verdict.ERROR or (len(new.processes) >= BASELINE_PROCESSES and same_processes(old, new)):
+        return False
+    # Where every process gives the very same samples, one more would add no evidence.
+    repeats_itself = distinct == 1 and len(new.processes) >= BASELINE_PROCESSES
+    return settings.plan.needs_another(
+        len(old.processes),
+        len(new.processes),
+        changed=result.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) or result.looks_slower,
+        in_doubt=result.undecided and not repeats_itself,
+    )
+
+
+def _without_repeats(entry: Entry) -> Entry:
+    """Identical processes count once: a copy of a file is no further evidence."""
+    if len({process.total.ns.tobytes() for process in entry.processes}) == len(entry.processes):
+        return entry
+    return replace(entry, processes=tuple(p for n, p in enumerate(entry.processes) if p not in entry.processes[:n]))
 
 
 def _unlike(old: Entry, new: Entry) -> str:
@@ -104,13 +162,13 @@ def _untimed(entry: Entry) -> str:
 def _comparison(
     results: Iterable[Result], baseline: Run, run: Run, settings: Settings, errors: Iterable[str], notes: Iterable[str]
 ) -> Comparison:
-    tests = {result.id: result for result in sorted(results, key=_worst_first)}
+    tests = {result.id: result for result in sorted(results, key=worst_first)}
     ungated = coverage.ungated_tests(baseline, run)
     commits = baseline.commit, run.commit
     return Comparison(tests, settings, run.backend, run.device, tuple(errors), tuple(notes), ungated, commits=commits)
 
 
-def _worst_first(result: Result) -> tuple[int, float, str]:
-    series = filter(None, (result.total, *result.kernels, *result.copies))
+def worst_first(result: Result) -> tuple[int, bool, float, str]:
+    series = filter(None, (result.total, result.busy, result.host, *result.kernels, *result.copies))
     worst = max((each.change or 0 for each in series if each.verdict is Verdict.REGRESSED), default=0)
-    return RANK[result.verdict], -worst, result.id
+    return RANK[result.verdict], not result.looks_slower, -worst, result.id

@@ -3,44 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ...model.kernel import Kernel, Resources
 from ...model.run import Counter, Entry
-from ...model.trace import Floats
-from ..verdict.statistics import COUNT, ERROR, MEAN, P50, P95, P99, blocks, centre, describe
+from ..samples import ERROR, LAUNCHES, MEAN, P50, P95, P99, Table, middle, positions_by
 from .pairing import Track
 from .values import Side
 
 
-class Sides:
-    """Tracks, by position. `table` has a row of `describe` for each of their processes, track after track."""
-
-    def __init__(self, tracks: Sequence[Track | None]) -> None:
-        present = [track for track in tracks if track]
-        self.sizes = [len(track.samples) if track else 0 for track in tracks]
-        self.starts = np.cumsum([0, *self.sizes])
-        self.table = describe([samples for track in present for samples in track.samples])
-        self.launches: Floats = self.table[:, COUNT] / [rounds for track in present for rounds in track.rounds]
-        typical = np.zeros((len(tracks), self.table.shape[1]))
-        self.fewest, launches = np.zeros(len(tracks)), np.zeros(len(tracks))
-        for positions, rows in blocks(self.sizes):
-            if rows.size:
-                typical[positions] = centre(self.table[rows])
-                self.fewest[positions] = self.table[rows, COUNT].min(axis=1)
-                launches[positions] = self.launches[rows].sum(axis=1)
-        self.quantiles = typical[:, [P50, P95, P99]]
-        values = np.column_stack([self.quantiles, typical[:, MEAN], launches]).tolist()
-        self.sides = [track and _side(track, *row) for track, row in zip(tracks, values, strict=True)]
-
-    def widen_single_rounds(self, position: int, entry: Entry) -> None:
-        """One round shows no spread of its own, so give the total at `position` the spread of the launches in it."""
-        for row, process in enumerate(entry.processes, self.starts[position]):
+def tabulate(tracks: Sequence[Track | None], *, totals: Iterable[int] = ()) -> Table:
+    """`totals` are the positions of the tracks that add up a test's kernels."""
+    table = Table([track.samples if track else () for track in tracks], [track.rounds for track in tracks if track])
+    for position in totals:
+        track = tracks[position]
+        # One round shows no spread of its own, so it gets the spread of the launches in it.
+        for row, process in enumerate(track.entry.processes if track else (), table.starts[position]):
             if process.rounds == 1:
                 variance = sum(float(each.ns.var()) * each.count for each in process.kernels.values())
-                self.table[row, ERROR + P50] = math.sqrt(variance) / max(self.table[row, P50], 1)
+                table.rows[row, ERROR + P50] = math.sqrt(variance) / max(table.rows[row, P50], 1)
+    return table
+
+
+def sides_of(tracks: Sequence[Track | None], table: Table) -> list[Side | None]:
+    """Each figure is that of the median process."""
+    figures = np.zeros((len(tracks), 5))
+    for size, positions in positions_by(table.sizes).items():
+        if size:
+            block = table.block(positions)
+            figures[positions, :4] = middle(block[:, :, [P50, P95, P99, MEAN]])
+            figures[positions, 4] = block[:, :, LAUNCHES].sum(axis=1)
+    return [track and _side(track, *row) for track, row in zip(tracks, figures.tolist(), strict=True)]
 
 
 def _side(track: Track, p50_ns: float, p95_ns: float, p99_ns: float, mean_ns: float, launches: float) -> Side:
@@ -49,7 +44,8 @@ def _side(track: Track, p50_ns: float, p95_ns: float, p99_ns: float, mean_ns: fl
     if kernel is None:
         return Side(p50_ns, p95_ns, p99_ns, track.samples, launches, mean_ns=mean_ns)
     counters = _counters(entry, track.kernels) if entry.counters else {}
-    return Side(p50_ns, p95_ns, p99_ns, track.samples, launches, kernel, _resources(entry, kernel), counters, mean_ns)
+    resources, shapes = _resources(entry, kernel), len(track.kernels)
+    return Side(p50_ns, p95_ns, p99_ns, track.samples, launches, kernel, resources, counters, mean_ns, shapes)
 
 
 def _resources(entry: Entry, kernel: Kernel) -> Resources | None:

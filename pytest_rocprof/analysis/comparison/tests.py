@@ -1,83 +1,114 @@
-"""From the findings on a test's series, its budgets and its counter limits to the verdict on the test."""
+"""From the findings on a test's series, and its budgets and other limits, to the verdict on the test."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ...model.run import Entry
+from ...model.run import IMPORTED, Entry
+from ...model.units import format_ns
 from ..bottleneck import classify
-from . import diagnosis, environment, explain
-from .budgets import Breach, broken_budgets, broken_counter_limits
+from . import budgets, diagnosis, environment, figures, wording
+from .budgets import Objection
 from .context import weigh_together
-from .figures import figures
-from .rule import Finding
+from .series import Finding
 from .values import Result, Series, Settings, Verdict
 
 RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
-
-
-def judge_new(test_id: str, new: Entry, findings: Sequence[Finding], settings: Settings) -> Result:
-    """A test with no baseline is held to its limits alone."""
-    return _result(test_id, Entry(), new, [finding.series for finding in findings], Verdict.NEW, [], settings)
+#: A test that got this many times faster has more likely stopped doing its work.
+_IMPLAUSIBLE_GAIN = 50
 
 
 def judge_test(
-    test_id: str, old: Entry, new: Entry, findings: Sequence[Finding], settings: Settings, copies_known: bool
+    test_id: str,
+    old: Entry,
+    new: Entry,
+    findings: Sequence[Finding],
+    settings: Settings,
+    backend: str,
+    *,
+    copies_known: bool,
 ) -> Result:
-    """`findings` starts with the total. `copies_known` says that the baseline would hold copies, had there been any."""
-    series, breaches = weigh_together(old, new, findings, settings, copies_known)
-    result = _result(test_id, old, new, series, _overall(series), breaches, settings)
-    return replace(
-        result,
-        causes=diagnosis.entry_causes(old, new, series),
-        notes=(*result.notes, *explain.assumption(findings[0])),
-        environment=environment.differences(old, new),
+    """`old` is empty for a test with no baseline, which is held to its limits alone.
+
+    `copies_known` says that the baseline would hold copies, had there been any. The result's `undecided` only says
+    that more processes could change the verdict; the caller applies the schedule.
+    """
+    series, verdict = [finding.series for finding in findings], Verdict.NEW
+    objections: list[Objection] = []
+    if same_processes(old, new):
+        # The very same samples are one measurement, so their noise is beside the point.
+        verdict = Verdict.UNCHANGED
+        series = [replace(each, verdict=verdict, interval=(0.0, 0.0)) for each in series]
+    elif old.processes:
+        series, objections = weigh_together(old, new, findings, copies_known)
+        verdict = Verdict.IMPROVED if any(_gains(series)) else Verdict.UNCHANGED
+        objections += _implausible(series[0]) if backend != IMPORTED else ()
+    speedup = figures.speedup(old, new)
+    objections = [*budgets.objections(old, new, speedup, settings, backend), *objections]
+    objections.sort(key=lambda objection: RANK[objection.verdict])
+    verdict = min([verdict, *(objection.verdict for objection in objections)], key=RANK.__getitem__)
+    deciding = [objection for objection in objections if objection.verdict is verdict]
+
+    whole = {each.kind: each for each in series if each.kind in ("total", "busy", "host")}
+    total = whole["total"]
+    if verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) and (gaps := wording.left_to_the_total(series)):
+        total = replace(total, notes=(*total.notes, gaps))
+    parts = sorted((_diagnosed(each) for each in series if each.kind not in whole), key=_worst_first)
+    copies = tuple(each for each in parts if each.kind == "copy")
+    advice = [objection.advice for objection in deciding]
+    if verdict is Verdict.REGRESSED:
+        advice.append(environment.other_card(old, new))
+    return Result(
+        id=test_id,
+        verdict=verdict,
+        total=total,
+        busy=whole.get("busy"),
+        host=whole.get("host"),
+        kernels=tuple(each for each in parts if each.kind == "kernel"),
+        copies=copies,
+        reasons=_distinct(objection.reason for objection in objections),
+        causes=diagnosis.entry_causes(old, new, series) if old.processes else (),
+        notes=(*new.warnings, *wording.assumption(findings[0]), *figures.ungated_changes(old, new, settings)),
+        advice=_distinct([*advice, wording.unjudged_tails(total)]),
+        environment=environment.differences(old, new) if old.processes else {},
+        figures=figures.figures(old, new, total, copies),
+        throughput=figures.throughput(old, new, total),
+        speedup=speedup,
+        case=new.case,
+        location=new.location,
+        looks_slower=verdict is Verdict.INCONCLUSIVE and any(objection.looks_slower for objection in deciding),
+        # One sure reason to fail is enough, but every doubt must be settled before a pass.
+        undecided=(all if verdict is Verdict.REGRESSED else any)(objection.open for objection in deciding),
     )
 
 
-def _overall(series: Sequence[Series]) -> Verdict:
-    if any(each.verdict is Verdict.REGRESSED for each in series):
-        return Verdict.REGRESSED
-    return Verdict.IMPROVED if any(_gains(series)) else Verdict.UNCHANGED
+def same_processes(old: Entry, new: Entry) -> bool:
+    return all(each in old.processes for each in new.processes) and all(each in new.processes for each in old.processes)
 
 
 def _gains(series: Sequence[Series]) -> Iterator[bool]:
     """A faster kernel improves its test unless its work may only have moved, to more launches or to another kernel."""
     moved = any(each.verdict is Verdict.NEW for each in series)
+    # Kernels that no longer overlap get shorter, though the work ends no sooner.
+    if any(each.kind == "busy" and (each.change or 0) >= 0 for each in series):
+        return
     for each in series:
         if each.verdict is Verdict.IMPROVED and each.before and each.after:
             saved = each.after.round_ns * (1 + each.threshold) < each.before.round_ns
-            yield each.kind == "total" or (saved and not moved)
+            yield each.kind not in ("kernel", "copy") or (saved and not moved)
 
 
-def _result(
-    test_id: str,
-    old: Entry,
-    new: Entry,
-    series: Sequence[Series],
-    verdict: Verdict,
-    breaches: Sequence[Breach],
-    settings: Settings,
-) -> Result:
-    breaches = [*broken_budgets(new, settings), *broken_counter_limits(old, new), *breaches]
-    breaches.sort(key=lambda breach: RANK[breach.verdict])
-    verdict = min([verdict, *(breach.verdict for breach in breaches)], key=RANK.__getitem__)
-    gaps = explain.left_to_the_total(series) if verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) else ()
-    total = replace(series[0], notes=(*series[0].notes, *gaps, *explain.unjudged_tails(series)))
-    others = sorted(map(_diagnosed, series[1:]), key=_worst_first)
-    copies = tuple(each for each in others if each.kind == "copy")
-    return Result(
-        id=test_id,
-        verdict=verdict,
-        total=total,
-        kernels=tuple(each for each in others if each.kind == "kernel"),
-        copies=copies,
-        reasons=tuple(dict.fromkeys(breach.reason for breach in breaches)),
-        notes=new.warnings,
-        figures=figures(old, new, total, copies),
-        location=new.location,
+def _implausible(total: Series) -> list[Objection]:
+    before, after = total.before, total.after
+    if not before or not after or after.p50_ns * _IMPLAUSIBLE_GAIN > before.p50_ns:
+        return []
+    reason = (
+        f"A round took {format_ns(before.p50_ns)} and now takes {format_ns(after.p50_ns)}, so most of its work may no "
+        "longer be done or seen. If a result is cached after the first call, clear it before each round with "
+        "gpu_profile.measure(function, setup=reset). If the gain is real, record it with --rocprof-update."
     )
+    return [Objection(Verdict.ERROR, reason)]
 
 
 def _diagnosed(series: Series) -> Series:
@@ -93,3 +124,7 @@ def _worst_first(series: Series) -> tuple[int, float]:
     after_ns = series.after.round_ns if series.after else 0.0
     weight = after_ns - before_ns if series.verdict is Verdict.REGRESSED else max(before_ns, after_ns)
     return RANK[series.verdict], -weight
+
+
+def _distinct(sentences: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, sentences)))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
 from ...model.device import Device
 from ...model.kernel import Kernel, Resources
 from ...model.samples import Samples
+from ..samples import mann_whitney
+from ..verdict.schedule import Plan
 
 
 class Verdict(str, Enum):
@@ -34,8 +36,6 @@ class Settings:
     floor_ns: int | None = None
     #: Also fail inconclusive, new and missing tests.
     strict: bool = False
-    #: With fewer current processes than this, a test that looks regressed is inconclusive.
-    min_processes: int = 1
     #: The run is one shard judged on its own, so the other shards and their tests are not expected.
     one_shard: bool = False
     #: Which of "host" and "memory" are gated in every test.
@@ -43,8 +43,13 @@ class Settings:
     #: A fixed number of processes for each suspect. None measures it until it is settled, or up to `max_processes`.
     processes: int | None = None
     max_processes: int = 30
+    min_processes: int = 1
     #: Compare with a baseline from another kind of device, and say so in every report.
     allow_other_device: bool = False
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.processes, self.max_processes)
 
 
 @dataclass(frozen=True)
@@ -81,14 +86,12 @@ class Series:
     after: Side | None
     threshold: float
     #: What decided the verdict, and what `change` and `interval` are of.
-    statistic: Literal["p50", "p95", "p99", "launches"] = "p50"
+    statistic: Literal["p50", "p95", "p99", "mean", "share", "launches"] = "p50"
     #: As fractions: 0.1 is 10% slower.
     change: float | None = None
     #: With 90% confidence, so 95% on either side.
     interval: tuple[float, float] | None = None
-    #: Mann-Whitney U, over the launches.
-    p_value: float | None = None
-    #: The smallest slowdown that this noise would let the gate see.
+    #: The slowdown that these processes would catch four times in five.
     detectable: float | None = None
     #: What changed with it, one plain sentence each: "VGPRs rose from 4 to 16".
     causes: tuple[str, ...] = ()
@@ -100,14 +103,21 @@ class Series:
     #: The p-value over the processes, which decides. It is the one to show; `p_value` is kept for programs.
     deciding_p_value: float | None = None
 
+    @property
+    def p_value(self) -> float | None:
+        """The Mann-Whitney test over the launches. It decides nothing, as it takes no account of processes."""
+        if not self.before or not self.after:
+            return None
+        return mann_whitney(self.before.processes, self.after.processes)[self.verdict is Verdict.IMPROVED]
+
 
 @dataclass(frozen=True)
 class Speedup:
     """The reference's GPU time divided by the subject's."""
 
     value: float
-    #: With 90% confidence; None with too few processes.
-    interval: tuple[float, float] | None = None
+    #: With 90% confidence.
+    interval: tuple[float, float]
     #: The case's `min_speedup`, and the baseline's value.
     minimum: float | None = None
     before: float | None = None
@@ -123,8 +133,7 @@ class Result:
     #: Worst first.
     kernels: tuple[Series, ...] = ()
     copies: tuple[Series, ...] = ()
-    #: Why the verdict is what it is, beyond the series: an error, a broken budget or counter limit, or what makes
-    #: it inconclusive and what would help.
+    #: Why the verdict is what it is, beyond the series: an error, a broken limit, or what makes it inconclusive.
     reasons: tuple[str, ...] = ()
     #: What changed with the test as a whole: a replaced kernel, more copies.
     causes: tuple[str, ...] = ()
@@ -144,7 +153,7 @@ class Result:
     undecided: bool = False
     #: What would help. Many tests get the same sentences, so a report says each once.
     advice: tuple[str, ...] = ()
-    #: The time for which the GPU was busy, where kernels overlap; and host time, where it is gated or has moved.
+    #: The time for which the GPU was busy, where kernels overlap; and host time, where it is gated.
     busy: Series | None = None
     host: Series | None = None
     #: The name of the case, with which the id ends. The cases of one test make a sweep.
@@ -215,10 +224,14 @@ def _comparison_json(comparison: Comparison) -> dict[str, Any]:
             "product": device.product,
             "architecture": device.architecture,
             "compute_units": device.compute_units,
+            "pci_id": device.pci_id,
         },
         "settings": {"threshold": settings.threshold, "floor_ns": settings.floor_ns, "strict": settings.strict},
         "errors": list(comparison.errors),
         "notes": list(comparison.notes),
+        "caveats": list(comparison.caveats),
+        **_pairs({"sources": comparison.sources, "commits": comparison.commits}),
+        "commands": dict(comparison.commands),
         "ungated": dict(comparison.ungated),
         "tests": {
             test_id: _result_json(result, comparison.fails(result)) for test_id, result in comparison.tests.items()
@@ -230,7 +243,10 @@ def _result_json(result: Result, fails: bool) -> dict[str, Any]:
     return {
         "verdict": result.verdict.value,
         "fails": fails,
+        "looks_slower": result.looks_slower,
         "total": result.total and _series_json(result.total),
+        "busy": result.busy and _series_json(result.busy),
+        "host": result.host and _series_json(result.host),
         "kernels": [_series_json(series) for series in result.kernels],
         "copies": [_series_json(series) for series in result.copies],
         "reasons": list(result.reasons),
@@ -241,6 +257,11 @@ def _result_json(result: Result, fails: bool) -> dict[str, Any]:
         "baseline_id": result.baseline_id or None,
         "location": result.location and {"file": result.location[0], "line": result.location[1]},
         "commands": dict(result.commands),
+        "advice": list(result.advice),
+        "case": result.case or None,
+        "throughput": {unit: {"before": a, "after": b} for unit, (a, b) in result.throughput.items()},
+        "speedup": result.speedup and {**asdict(result.speedup), "interval": list(result.speedup.interval)},
+        "compiled": result.compiled,
     }
 
 
@@ -253,6 +274,7 @@ def _series_json(series: Series) -> dict[str, Any]:
         "change": finite(series.change),
         "interval": series.interval and [finite(end) for end in series.interval],
         "p_value": finite(series.p_value),
+        "deciding_p_value": finite(series.deciding_p_value),
         "detectable": finite(series.detectable),
         "noise": finite(series.noise),
         "before": series.before and _side_json(series.before),

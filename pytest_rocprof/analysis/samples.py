@@ -1,0 +1,149 @@
+"""What each process's samples come to: quantiles and means, for all the series of a suite at once."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+
+from ..model.samples import Samples, kept_ranks
+from ..model.trace import Floats, Ints
+
+#: The columns of `describe`. LAUNCHES is per round. THINNING bounds the error that thinning puts into a band.
+P5, P50, P95, P99, MEAN, LAUNCHES, COUNT, THINNING = range(8)
+#: Add this to a quantile's column, or to MEAN, for the column of its relative standard error.
+ERROR = 8
+#: The geometric mean of each tenth of the launches, from the fastest to the slowest.
+BANDS = range(ERROR + MEAN + 1, ERROR + MEAN + 11)
+_QUANTILES = np.array([0.05, 0.5, 0.95, 0.99])
+#: Converting ticks to nanoseconds moves a duration by up to this.
+ROUNDING_NS = 2
+#: Bounds the memory of one batch.
+_BATCH_VALUES = 2**20
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Table:
+    """A row of `describe` for each process of each series."""
+
+    def __init__(self, series: Sequence[Sequence[Samples]], rounds: Iterable[Sequence[int]]) -> None:
+        self.sizes = [len(processes) for processes in series]
+        self.starts = np.cumsum([0, *self.sizes])
+        self.rows = describe([samples for processes in series for samples in processes])
+        self.rows[:, LAUNCHES] /= [count for counts in rounds for count in counts]
+
+    def block(self, positions: Sequence[int]) -> Floats:
+        """By series, process and column. These series must have equally many processes."""
+        return np.asarray(self.rows[self.starts[positions][:, None] + np.arange(self.sizes[positions[0]])])
+
+
+def middle(values: Floats) -> Floats:
+    """The median along axis 1. On small arrays, `numpy.median` takes several times as long."""
+    ordered, count = np.sort(values, axis=1), values.shape[1]
+    return np.asarray((ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2)
+
+
+def positions_by(keys: Iterable[_Key]) -> dict[_Key, list[int]]:
+    found = defaultdict(list)
+    for position, key in enumerate(keys):
+        found[key].append(position)
+    return found
+
+
+def describe(samples: Sequence[Samples]) -> Floats:
+    """One row for each of `samples`. Those of one size are done together, as a suite has a great many."""
+    table = np.empty((len(samples), BANDS.stop))
+    for (count, kept), positions in positions_by((each.count, len(each.ns)) for each in samples).items():
+        step = max(1, _BATCH_VALUES // kept)
+        for batch in (positions[start : start + step] for start in range(0, len(positions), step)):
+            values = np.concatenate([samples[position].ns for position in batch]).reshape(-1, kept)
+            table[batch] = _describe_alike(values.astype(np.float64), count)
+    return table
+
+
+def _describe_alike(values: Floats, count: int) -> Floats:
+    kept = values.shape[1]
+    ranks, q = kept_ranks(count, kept), _QUANTILES
+    # The rank of a sample quantile is binomial. Two standard deviations each way are wide enough to span ties.
+    reach = 2 * np.sqrt(q * (1 - q) / count)
+    at = np.interp(np.concatenate([q, q - reach, q + reach]) * (count - 1), ranks, np.arange(kept))
+    below, above = values[:, np.floor(at).astype(int)], values[:, np.ceil(at).astype(int)]
+    quantiles, low, high = np.split(below + (above - below) * (at % 1), 3, axis=1)
+
+    weights = _weights(ranks)
+    mean = values @ weights / count
+    deviation = np.sqrt((values - mean[:, None]) ** 2 @ weights / count)
+    errors = [(high - low) / 4 / np.maximum(quantiles, 1), deviation / math.sqrt(count) / np.maximum(mean, 1)]
+
+    # How much of each band each held value covers.
+    edges = np.cumsum(np.concatenate([[0], weights])) / count * len(BANDS)
+    cover = np.diff(np.clip(edges[:, None] - np.arange(len(BANDS)), 0, 1), axis=0)
+    logs = np.log(np.maximum(values, 1))
+    thinning = (kept < count) * (logs[:, -1] - logs[:, 0]) * len(BANDS) / (2 * kept)
+    counts = np.full(len(values), count)
+    return np.column_stack([quantiles, mean, counts, counts, thinning, *errors, np.exp(logs @ cover)])
+
+
+def _weights(ranks: Ints) -> Floats:
+    """How many durations each held value stands for."""
+    return np.diff(np.concatenate([[-0.5], (ranks[1:] + ranks[:-1]) / 2, [ranks[-1] + 0.5]]))
+
+
+def pool(samples: Sequence[Samples]) -> Samples:
+    """The samples as one. Where any was thinned, so is the result."""
+    if len(samples) == 1:
+        return samples[0]
+    values, count = np.concatenate([each.ns for each in samples]), sum(each.count for each in samples)
+    if len(values) == count:
+        return Samples.of(values)
+    order = np.argsort(values)
+    weights = np.concatenate([_weights(each.ranks) for each in samples])[order]
+    ranks = np.cumsum(weights) - (weights + 1) / 2
+    return Samples(np.interp(kept_ranks(count, len(values)), ranks, values[order]).round().astype(np.int64), count)
+
+
+def mann_whitney(before: Sequence[Samples], after: Sequence[Samples]) -> tuple[float, float]:
+    """The p-values that `after` is slower, and that it is faster.
+
+    As scipy's asymptotic test, with its corrections for ties and continuity, at a tenth of the cost of a call.
+    """
+    old, new = _launches(before), _launches(after)
+    pairs, size = len(old) * len(new), len(old) + len(new)
+    # The lowest bit tells the sides apart, so that one sort ranks both.
+    keys = np.concatenate([old * 2, new * 2 + 1])
+    keys.sort()
+    values = keys >> 1
+    edges = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [size]])
+    if len(edges) == 2:
+        return 1.0, 1.0
+    starts, ends = edges[:-1], edges[1:]
+    rank_sum = int(np.add.reduceat(keys & 1, starts) @ (starts + ends + 1)) / 2
+    excess = rank_sum - len(new) * (len(new) + 1) / 2 - pairs / 2
+    ties = float(((ends - starts).astype(np.float64) ** 3).sum()) - size
+    scale = math.sqrt(pairs / 6 * (size + 1 - ties / (size * (size - 1))))
+    return math.erfc((excess - 0.5) / scale) / 2, math.erfc((-excess - 0.5) / scale) / 2
+
+
+def timer_step_ns(samples: Sequence[Samples]) -> int:
+    """The smallest gap between durations, rounding aside; 0 if they are all alike."""
+    gaps = np.diff(np.unique(np.concatenate([each.ns for each in samples])))
+    return int(min(gaps[gaps > ROUNDING_NS], default=0))
+
+
+def _launches(processes: Sequence[Samples]) -> Ints:
+    return np.concatenate(
+        [each.ns if len(each.ns) == each.count else each.ns[_evenly(each.count, len(each.ns))] for each in processes],
+        dtype=np.int64,
+    )
+
+
+@lru_cache(maxsize=1024)
+def _evenly(count: int, kept: int) -> Ints:
+    """Thinning favours the tail. These positions undo that, so that thinned samples do not look slower."""
+    wanted = (np.arange(kept) + 0.5) * count / kept - 0.5
+    return np.asarray(np.interp(wanted, kept_ranks(count, kept), np.arange(kept)).round(), dtype=np.intp)
