@@ -19,11 +19,20 @@ def _empty() -> Ints:
     return np.empty(0, np.int64)
 
 
+class Total(NamedTuple):
+    """One name in a profiler's statistics file, which holds no single launch, call or copy."""
+
+    name: str
+    calls: int
+    total_ns: int
+    max_ns: int | None = None
+
+
 @dataclass(eq=False)
 class Dispatches:
     """Kernel launches, one row each, in no promised order. A column that the source lacks is None."""
 
-    #: The table that `kernel` indexes. A kernel stands twice where it ran with different resources.
+    #: The table that `kernel` indexes. A kernel is listed twice if it ran with different resources.
     kernels: list[Kernel] = field(default_factory=list)
     resources: list[Resources] = field(default_factory=list)
     kernel: Ints = field(default_factory=_empty)
@@ -39,6 +48,8 @@ class Dispatches:
     counters: dict[str, Floats] = field(default_factory=dict)
     #: Where the source keeps them apart: for a counter and a dimension, such as `XCC`, a column for each unit.
     dimensions: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    #: Where the source tells apart the streams that share a hardware queue.
+    stream: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.kernel)
@@ -51,7 +62,7 @@ class Dispatches:
         return self.end_ns - self.start_ns
 
     def in_time_order(self) -> Ints:
-        """The rows by their start, or as they stand where there are no times."""
+        """The rows by their start, or in the order of the file if there are no times."""
         return np.arange(len(self)) if self.start_ns is None else np.argsort(self.start_ns, kind="stable")
 
 
@@ -67,18 +78,11 @@ class Spans:
     device: Ints | None = None
     correlation: Ints | None = None
     size_bytes: Ints | None = None
+    #: Only from a statistics file, in place of the rows.
+    totals: list[Total] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.name)
-
-
-class Total(NamedTuple):
-    """One kernel in a profiler's statistics file, which holds no single launch."""
-
-    name: str
-    calls: int
-    total_ns: int
-    max_ns: int | None = None
 
 
 @dataclass(eq=False)
@@ -103,6 +107,8 @@ class Trace:
     totals: list[Total] = field(default_factory=list)
     #: The file that it was read from, for messages. It is never stored.
     source: str = ""
+    #: How many dispatch ids between the first and the last have no record.
+    skipped_ids: int = 0
     #: Why its times must not be judged, such as a sign that records are missing.
     error: str = ""
 

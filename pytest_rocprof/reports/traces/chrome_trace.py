@@ -11,15 +11,23 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model.lifetimes import job_numbers, lifetime
 from ...model.names import shorten
 from ...model.rounds import groups
 from ...model.trace import Dispatches, Ints, Spans, Trace
+from .json_rows import Choice, Microseconds, Part, write_rows
+
+#: Higher levels take several times as long, for a file that is only a little smaller.
+_GZIP_LEVEL = 3
+_json = partial(json.dumps, separators=(",", ":"))
 
 
 def write_chrome_trace(traces: Sequence[Trace], path: Path) -> None:
@@ -28,14 +36,14 @@ def write_chrome_trace(traces: Sequence[Trace], path: Path) -> None:
     jobs, firsts = job_numbers(timed), list(map(_first_ns, timed))
     origins = [min(first for first, j in zip(firsts, jobs, strict=True) if j == job) for job in jobs]
     processes = list(map(_about, timed, origins))
-    with gzip.open(path, "wt", 6, "utf-8") if path.suffix == ".gz" else path.open("w", encoding="utf-8") as stream:
-        stream.write(f'{{"baseTimeNanoseconds":{min(origins, default=0)},"displayTimeUnit":"ns",')
-        stream.write(f'"rocprofProcesses":{json.dumps(processes)},"traceEvents":[')
+    header = {"baseTimeNanoseconds": min(origins, default=0), "displayTimeUnit": "ns", "rocprofProcesses": processes}
+    with gzip.open(path, "wb", _GZIP_LEVEL) if path.suffix == ".gz" else path.open("wb") as stream:
+        stream.write(f'{_json(header)[:-1]},"traceEvents":['.encode())
         writer = _Writer(stream)
         for position, trace in enumerate(timed):
             writer.process, writer.origin_ns = position, origins[position]
             _write_process(writer, trace, f"Process {trace.pid or position + 1}")
-        stream.write("\n]}\n")
+        stream.write(b"\n]}\n")
 
 
 def _first_ns(trace: Trace) -> int:
@@ -46,14 +54,15 @@ def _first_ns(trace: Trace) -> int:
 
 
 def _about(trace: Trace, origin_ns: int) -> dict[str, Any]:
-    """What viewers skip, and a comparison needs. A launch whose times cannot be drawn is as good as lost."""
+    """What a comparison needs and viewers ignore. A launch whose times cannot be drawn counts as lost."""
     start, end = trace.dispatches.start_ns, trace.dispatches.end_ns
-    undrawn = 0 if start is None or end is None else int(((end <= 0) | (end < start)).sum())
+    undrawn = 0 if start is None or end is None else int(((end <= 0) | (end < start) | (start < origin_ns)).sum())
     return {
         "pid": trace.pid,
         "originNs": origin_ns,
         "counterPass": trace.serialised,
         "lost": trace.dropped + undrawn,
+        "error": trace.error.replace(trace.source, Path(trace.source).name),
         "devices": {number: asdict(device) for number, device in trace.devices.items()},
     }
 
@@ -61,7 +70,7 @@ def _about(trace: Trace, origin_ns: int) -> dict[str, Any]:
 class _Writer:
     """Numbers parts and tracks in the order in which they are made, which is the order that viewers show."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: BufferedIOBase) -> None:
         self._stream, self._separator = stream, "\n"
         self.process = self.origin_ns = self._part = self._track = 0
 
@@ -69,23 +78,22 @@ class _Writer:
         self._part += 1
         self._describe("process", 0, {"name": name, "process": self.process}, self._part)
 
-    def track(self, name: str) -> int:
+    def track(self, name: str) -> None:
         self._track += 1
         self._describe("thread", self._track, {"name": name}, self._track)
-        return self._track
 
-    def slice(self, track: int, category: str, name: str, start_ns: int, end_ns: int, arguments: object = None) -> None:
-        event = {"ph": "X", "pid": self._part, "tid": track, "cat": category, "name": name}
-        event |= {"ts": (start_ns - self.origin_ns) / 1000, "dur": max(end_ns - start_ns, 0) / 1000}
-        self._write({**event, "args": arguments} if arguments else event)
+    def slices(self, category: str, name: Choice, start: Ints, end: Ints, args: Sequence[Part] = ()) -> None:
+        """An event for each row, on the latest track. `args` are the members of its `args`, without the braces."""
+        head = f',\n{{"ph":"X","pid":{self._part},"tid":{self._track},"cat":"{category}","name":'
+        named = Choice([f'{head}{_json(text)},"ts":' for text in name.texts], name.codes)
+        parts: list[Part] = [named, Microseconds(start - self.origin_ns), ',"dur":', Microseconds(end - start)]
+        write_rows(self._stream, [*parts, ',"args":{', *args, "}}"] if args else [*parts, "}"], len(start))
 
     def _describe(self, what: str, track: int, naming: object, position: int) -> None:
         for key, arguments in (("name", naming), ("sort_index", {"sort_index": position})):
-            self._write({"ph": "M", "pid": self._part, "tid": track, "name": f"{what}_{key}", "args": arguments})
-
-    def _write(self, event: object) -> None:
-        self._stream.write(self._separator + json.dumps(event, separators=(",", ":")))
-        self._separator = ",\n"
+            event = {"ph": "M", "pid": self._part, "tid": track, "name": f"{what}_{key}", "args": arguments}
+            self._stream.write((self._separator + _json(event)).encode())
+            self._separator = ",\n"
 
 
 def _write_process(writer: _Writer, trace: Trace, title: str) -> None:
@@ -133,38 +141,69 @@ def _split(column: Ints | None, rows: Ints) -> Iterator[tuple[int | None, Ints]]
 
 
 def _write_states(writer: _Writer, title: str, table: Dispatches, rows: Ints) -> None:
-    """`running` while one of the launches runs; else `waiting` while one is known to be queued."""
+    """`running` while one of the launches runs; otherwise `waiting` while one is known to be queued."""
     assert table.start_ns is not None
     assert table.end_ns is not None
-    start, end = table.start_ns[rows], np.maximum(table.start_ns[rows], table.end_ns[rows])
-    queued = start if table.queued_ns is None else table.queued_ns[rows]
-    queued = np.where((queued > 0) & (queued < start), queued, start)
-    edges = np.unique(np.concatenate([queued, start, end]))
-    launched, started, ended = (np.searchsorted(np.sort(times), edges, side="right") for times in (queued, start, end))
-    state = np.where(started > ended, 2, launched > started)
-    changes = np.flatnonzero(np.diff(state, prepend=0))
-    times, states, track = edges[changes].tolist(), state[changes].tolist(), writer.track(title)
-    for begin, finish, now in zip(times, times[1:], states, strict=False):
-        if now:
-            writer.slice(track, "state", "running" if now == 2 else "waiting", begin, finish)
+    start, end = table.start_ns[rows], table.end_ns[rows]
+    begins, finishes = running = _union(start, np.maximum(start, end))
+    waiting = np.zeros(len(begins), np.bool_)
+    if table.queued_ns is not None:
+        queued = table.queued_ns[rows]
+        active = _union(np.where((queued > 0) & (queued < start), queued, start), np.maximum(start, end))
+        # The state is the same throughout the time between two edges of either union.
+        edges = np.sort(np.concatenate([*active, *running]), kind="stable")
+        shown = _within(edges[:-1], *active) & (edges[1:] > edges[:-1])
+        begins, finishes = edges[:-1][shown], edges[1:][shown]
+        waiting = ~_within(begins, *running)
+    writer.track(title)
+    writer.slices("state", Choice(["running", "waiting"], waiting.astype(np.int8)), begins, finishes)
+
+
+def _union(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """The stretches of time that the intervals cover, in order."""
+    order = np.argsort(start, kind="stable")
+    start, reach = start[order], np.maximum.accumulate(end[order])
+    gap = start[1:] > reach[:-1]
+    start, reach = start[np.append(True, gap)], reach[np.append(gap, True)]
+    return start[reach > start], reach[reach > start]
+
+
+def _within(times: Ints, start: Ints, end: Ints) -> NDArray[np.bool_]:
+    return np.asarray(np.searchsorted(start, times, side="right") > np.searchsorted(end, times, side="right"))
 
 
 def _write_slices(
     writer: _Writer, title: str, category: str, table: Dispatches | Spans, rows: Ints, *, nested: bool
 ) -> None:
-    """Viewers drop a slice that half overlaps another, so such a one goes on a further track."""
+    """Viewers drop a slice that half overlaps another, so it goes on a further track."""
     assert table.start_ns is not None
     assert table.end_ns is not None
-    rows = rows[np.lexsort((-table.end_ns[rows], table.start_ns[rows]))]
-    tracks: list[tuple[int, list[int]]] = []
-    for row, start, end in zip(rows.tolist(), table.start_ns[rows].tolist(), table.end_ns[rows].tolist(), strict=True):
-        free = next((track for track in tracks if _fits(track[1], start, end, nested)), None)
-        if free is None:
-            free = writer.track(f"{title} ({len(tracks) + 1})" if tracks else title), []
-            tracks.append(free)
-        free[1].append(end)
-        name, arguments = _launch(table, row) if isinstance(table, Dispatches) else _span(table, row)
-        writer.slice(free[0], category, name, start, end, arguments)
+    if not (np.diff(table.start_ns[rows]) > 0).all():
+        rows = rows[np.lexsort((-table.end_ns[rows], table.start_ns[rows]))]
+    for number, positions in groups(_track_numbers(table.start_ns[rows], table.end_ns[rows], nested)):
+        own = rows[positions]
+        name, args = _launches(table, own) if isinstance(table, Dispatches) else _spans(table, own)
+        writer.track(f"{title} ({number + 1})" if number else title)
+        writer.slices(category, name, table.start_ns[own], table.end_ns[own], args)
+
+
+def _track_numbers(start: Ints, end: Ints, nested: bool) -> Ints:
+    """The first track that each slice fits on. The slices are sorted, and only those that overlap need a search."""
+    overlaps = start[1:] < np.maximum.accumulate(end)[:-1]
+    crowded = np.flatnonzero(np.append(overlaps, False) | np.append(False, overlaps))
+    tracks: list[list[int]] = []
+    found = []
+    for begin, finish in zip(start[crowded].tolist(), end[crowded].tolist(), strict=True):
+        number = 0
+        while number < len(tracks) and not _fits(tracks[number], begin, finish, nested):
+            number += 1
+        if number == len(tracks):
+            tracks.append([])
+        tracks[number].append(finish)
+        found.append(number)
+    numbers = np.zeros(len(start), np.int32)
+    numbers[crowded] = found
+    return numbers
 
 
 def _fits(open_ends: list[int], start: int, end: int, nested: bool) -> bool:
@@ -173,26 +212,49 @@ def _fits(open_ends: list[int], start: int, end: int, nested: bool) -> bool:
     return not open_ends or (nested and end <= open_ends[-1])
 
 
-def _launch(table: Dispatches, row: int) -> tuple[str, dict[str, Any]]:
+def _launches(table: Dispatches, rows: Ints) -> tuple[Choice, list[Part]]:
     """The keys `device`, `stream` and `correlation` are PyTorch's, so that tools for its traces read these too."""
-    index = table.kernel[row]
-    kernel = table.kernels[index]
-    arguments = _numbers(row, device=table.device, stream=table.queue, correlation=table.correlation)
-    if table.queued_ns is not None and table.start_ns is not None and table.queued_ns[row] > 0:
-        arguments["waited_ns"] = int(table.start_ns[row] - table.queued_ns[row])
-    if kernel.grid:
-        arguments |= {"work-items": kernel.grid, "workgroup": kernel.block}
-    if table.resources:
-        arguments |= {name: value for name, value in table.resources[index]._asdict().items() if value is not None}
-    if counters := {name: float(values[row]) for name, values in table.counters.items() if math.isfinite(values[row])}:
-        arguments["counters"] = counters
-    return kernel.name, arguments
+    used, kernel = _renumbered(table.kernel[rows])
+    ids = {"device": table.device, "stream": table.queue, "hip_stream": table.stream, "correlation": table.correlation}
+    members = _numbers(rows, **ids) or ['"device":0']
+    if table.queued_ns is not None and table.start_ns is not None and (known := table.queued_ns[rows] > 0).any():
+        members += [',"waited_ns":', np.where(known, table.start_ns[rows] - table.queued_ns[rows], 0)]
+    members.append(Choice([_members(_details(table, index)) for index in used], kernel))
+    if table.counters:
+        values = zip(*(column[rows].tolist() for column in table.counters.values()), strict=True)
+        counters = (
+            {name: v for name, v in zip(table.counters, row, strict=True) if math.isfinite(v)} for row in values
+        )
+        members.append(Choice([_members({"counters": row}) if row else "" for row in counters], np.arange(len(rows))))
+    return Choice([table.kernels[index].name for index in used], kernel), members
 
 
-def _span(table: Spans, row: int) -> tuple[str, dict[str, Any]]:
-    place = _numbers(row, device=table.device, thread=table.thread)
-    return table.names[table.name[row]], place | _numbers(row, correlation=table.correlation, bytes=table.size_bytes)
+def _details(table: Dispatches, index: int) -> dict[str, Any]:
+    kernel, resources = table.kernels[index], table.resources[index]._asdict() if table.resources else {}
+    shape = {"work-items": kernel.grid, "workgroup": kernel.block} if kernel.grid else {}
+    return shape | {name: value for name, value in resources.items() if value is not None}
 
 
-def _numbers(row: int, **columns: Ints | None) -> dict[str, Any]:
-    return {name: int(column[row]) for name, column in columns.items() if column is not None}
+def _spans(table: Spans, rows: Ints) -> tuple[Choice, list[Part]]:
+    used, name = _renumbered(table.name[rows])
+    ids = {"device": table.device, "thread": table.thread, "correlation": table.correlation, "bytes": table.size_bytes}
+    return Choice([table.names[index] for index in used], name), _numbers(rows, **ids)
+
+
+def _renumbered(codes: Ints) -> tuple[list[int], Ints]:
+    """The codes that occur, and each row's position among them."""
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs).tolist(), (np.cumsum(occurs) - 1)[codes]
+
+
+def _numbers(rows: Ints, **columns: Ints | None) -> list[Part]:
+    members: list[Part] = []
+    for name, column in columns.items():
+        if column is not None:
+            members += [f'{"," if members else ""}"{name}":', column[rows]]
+    return members
+
+
+def _members(values: dict[str, Any]) -> str:
+    """Further members of a JSON object, with a comma before them."""
+    return "," + _json(values)[1:-1] if values else ""
