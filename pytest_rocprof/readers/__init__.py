@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..hookspecs import hooks
 from ..model.names import canonical
 from ..model.trace import Trace
+from .accumulators import name_accumulators
 from .duplicates import without_duplicates
 from .formats import own_timeline
 from .formats.rocprofv3.cut_lines import check_against_statistics
@@ -35,7 +36,14 @@ def read_traces(path: Path, progress: Progress | None = None, *, brief: bool = F
         files = files_at(path)
         report = _reporter(files, progress) if progress else None
         traces = [t for file in files for t in _read(Source(file, named=file == path, brief=brief, report=report))]
-    return without_duplicates(traces)
+    return combine(traces)
+
+
+def combine(traces: Sequence[Trace]) -> list[Trace]:
+    """For traces from several files: count each run once, and rename a counter that means several things."""
+    traces = without_duplicates(traces)
+    name_accumulators(traces)
+    return traces
 
 
 def trace_files(path: Path) -> list[Path]:

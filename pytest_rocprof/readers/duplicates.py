@@ -13,10 +13,11 @@ from ..model.trace import Trace, Window
 
 
 def without_duplicates(traces: Sequence[Trace]) -> list[Trace]:
-    """Of traces with the same dispatches, keep the one that knows most. Statistics yield to a trace beside them."""
+    """Of traces with the same dispatches, keep the one that holds most. Drop statistics that lie beside a trace."""
     if len(traces) < 2:
         return list(traces)
     timed = {Path(trace.source).parent for trace in traces if trace.dispatches.start_ns is not None}
+    _drop_repeated_statistics(traces)
     kept: list[Trace] = []
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for trace in traces:
@@ -28,12 +29,26 @@ def without_duplicates(traces: Sequence[Trace]) -> list[Trace]:
             positions.append(len(kept))
             kept.append(trace)
         else:
+            # One format may show a loss that the other has no ids to show.
+            doubted = next((each for each in (kept[twin], trace) if each.error), None)
             kept[twin] = max(kept[twin], trace, key=_detail)
+            if doubted and not kept[twin].error:
+                kept[twin].error = doubted.error
+                kept[twin].warnings.append(doubted.error)
     return _without_excerpts(kept)
 
 
+def _drop_repeated_statistics(traces: Sequence[Trace]) -> None:
+    """Totals of calls and copies would count twice if a trace in the same folder has the records themselves."""
+    for kind in ("calls", "copies", "allocations"):
+        tables = [(Path(trace.source).parent, getattr(trace, kind)) for trace in traces]
+        recorded = {(folder, name) for folder, table in tables for name in table.names}
+        for folder, table in tables:
+            table.totals = [total for total in table.totals if (folder, total.name) not in recorded]
+
+
 def _without_excerpts(traces: Sequence[Trace]) -> list[Trace]:
-    """A file that was cut short or lost records, beside a whole one of another format, is no further process."""
+    """A file that was cut short or lost records, beside a whole one of another format, is not a second process."""
     folders: dict[Path, list[tuple[Trace, Window]]] = defaultdict(list)
     for trace in traces:
         if life := lifetime(Trace(trace.dispatches)):
@@ -80,7 +95,7 @@ def _fingerprint(trace: Trace) -> Hashable:
 
 
 def _differ(first: Trace, second: Trace) -> bool:
-    """For traces with equal times. Formats number processes and GPUs in their own ways, so those count within one."""
+    """Whether two traces with equal times are two runs. Pids and GPU numbers only compare within one format."""
     ours, theirs = first.dispatches.counters.keys(), second.dispatches.counters.keys()
     if ours and theirs and ours != theirs:
         # rocprofiler-compute gives each of its passes the same timestamps.

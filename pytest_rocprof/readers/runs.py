@@ -34,11 +34,9 @@ from . import Progress, read_traces, require_kernels, trace_files
 from .ranges import copy_times, launch_times, outermost, owners
 from .repeats import Repeat, check_repeats
 from .timings import Columns, read_timings
-from .validation import DEAD_COUNTERS, dead_counters, impossible_times
+from .validation import DEAD_COUNTERS, TOLERATED_DAMAGE, dead_counters, impossible_times
 
-#: Dispatches with impossible timestamps are left out up to this share. Beyond it, the others are not trusted either.
-_MOST_IMPOSSIBLE = 0.01
-#: The clocks are matched only so well that a kernel can seem to end after the synchronise that waited for it.
+#: Clock skew can make a kernel seem to end this long after the synchronise that waited for it.
 _LATE_END_NS = 20_000
 
 
@@ -88,7 +86,7 @@ def _as_repeat(ranks: Sequence[Trace]) -> Repeat:
 
 
 def imported_run(traces: Sequence[Trace], *, by_range: bool) -> Run:
-    """For traces from elsewhere, whose GPU cannot be asked whether it was counting."""
+    """For traces that we did not record. Counters that never counted are left out."""
     dead = dead_counters(traces)
 
     def screened(trace: Trace) -> Trace:
@@ -112,7 +110,7 @@ def runs_from_traces(traces: Sequence[Trace], *, by_range: bool, keep: KernelFil
         raise InputError(
             f"{place}: statistics hold no single launches, so there is nothing to judge. Pass the kernel trace instead."
         )
-    warnings = [warning for trace in traces for warning in trace.warnings]
+    warnings = [warning for trace in traces for warning in trace.warnings if warning != trace.error]
     tests: dict[str, dict[int, list[_Share]]] = defaultdict(lambda: defaultdict(list))
     for job, trace in zip(job_numbers(traces), traces, strict=True):
         for test_id, share in (_by_range(trace, warmup, warnings) if by_range else _whole(trace)).items():
@@ -188,35 +186,63 @@ def _doubts(trace: Trace, outer: Ints, owner: Ints, launched: Ints) -> Iterable[
 def _entry(jobs: Sequence[Sequence[_Share]], keep: KernelFilter) -> Entry:
     parts = [share.part for shares in jobs for share in shares]
     processes: list[Process] = []
-    error = ""
+    error, warnings = "", []
     for shares in jobs:
         timed = [share.part for share in shares if _is_timed(share.part.trace)]
-        sound = [_without_impossible(part) for part in timed]
-        before, after = (sum(len(part.dispatches.row) for part in side) for side in (timed, sound))
-        if lost := sum(part.trace.dropped for part in timed):
-            error = f"The profiler lost {plural(lost, 'record')}, so times would be too low. Record a shorter run."
-        elif before - after > before * _MOST_IMPOSSIBLE:
-            error = f"{before - after:,} of {before:,} dispatches have impossible timestamps. Record the trace again."
-        elif process := build_process(sound, max(share.rounds for share in shares), keep):
+        if damage := _damage(timed):
+            error = damage
+            continue
+        possible = list(map(_without_impossible, timed))
+        if count := sum(len(a.dispatches.row) - len(b.dispatches.row) for a, b in zip(timed, possible, strict=True)):
+            warnings.append(f"Left out {plural(count, 'dispatch')} with impossible timestamps.")
+        if process := build_process(possible, max(share.rounds for share in shares), keep):
             processes.append(process)
-    warnings: tuple[str, ...] = ()
     if not any(_is_timed(part.trace) for part in parts):
-        warnings = ("Durations never come from a counter pass, which serialises kernels. Add a run without counters.",)
+        warnings.append(
+            "Durations never come from a counter pass, which serialises kernels. Add a run without counters."
+        )
     counters = _under_timed_shapes(counter_means(parts, keep), processes)
-    return Entry(tuple(processes), counters, error=error, warnings=warnings)
+    return Entry(tuple(processes), counters, error=error, warnings=tuple(warnings))
+
+
+def _damage(parts: Sequence[Part]) -> str:
+    """Why the parts cannot be judged, if more is wrong with them than can be set aside."""
+    if lost := sum(part.trace.dropped for part in parts):
+        return f"The profiler lost {plural(lost, 'record')}, so times would be too low. Record a shorter run."
+    if error := next((part.trace.error for part in parts if part.trace.error), ""):
+        return error
+    count = wrong = 0
+    total_ns = wrong_ns = 0.0
+    name = ""
+    for trace, rows, _ in parts if any(part.trace.warnings for part in parts) else ():
+        table, impossible = trace.dispatches, impossible_times(trace)[rows.row]
+        kernel, duration_ns = table.kernel[rows.row], table.duration_ns[rows.row]
+        count, wrong = count + len(kernel), wrong + int(impossible.sum())
+        total_ns += duration_ns[~impossible].sum()
+        for index, launches in groups(kernel[impossible]):
+            # What these launches really took is estimated from the kernel's other launches.
+            others = duration_ns[(kernel == index) & ~impossible]
+            wrong_ns += len(launches) * float(np.median(others)) if len(others) else math.inf
+            name = name or table.kernels[index].name[:80]
+    if wrong <= count * TOLERATED_DAMAGE and wrong_ns <= total_ns * TOLERATED_DAMAGE:
+        return ""
+    return (
+        f"{wrong:,} of {count:,} dispatches have impossible timestamps. The first is {name}, and they are too much "
+        "of the work to leave out. Record the trace again."
+    )
 
 
 def _without_impossible(part: Part) -> Part:
     if not part.trace.warnings:
         return part
-    sound = ~impossible_times(part.trace)[part.dispatches.row]
-    return part._replace(dispatches=Rows(part.dispatches.row[sound], part.dispatches.round[sound]))
+    possible = ~impossible_times(part.trace)[part.dispatches.row]
+    return part._replace(dispatches=Rows(part.dispatches.row[possible], part.dispatches.round[possible]))
 
 
 def _under_timed_shapes(
     counters: Mapping[Kernel, dict[str, Counter]], processes: Sequence[Process]
 ) -> dict[Kernel, dict[str, Counter]]:
-    """Counter files give a shape only as a product, which would make another kernel of it."""
+    """Counter files give only the product of a shape's sizes, so find the timed kernel with the same product."""
 
     def flat(kernel: Kernel) -> tuple[str, int, int]:
         return kernel.name, math.prod(kernel.grid), math.prod(kernel.block)

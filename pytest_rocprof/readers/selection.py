@@ -34,7 +34,7 @@ class Selection:
 
 
 def select(trace: Trace, selection: Selection) -> tuple[Trace, list[Window]]:
-    """What is left of the trace, and the stretches of time that it stands for; none means its whole length."""
+    """What is left of the trace, and the stretches of time that it covers. No stretch means the whole trace."""
     if selection == Selection():
         return trace, []
     origin, pattern = origin_ns(trace), selection.range_name
@@ -92,7 +92,9 @@ def _on_the_gpu(trace: Trace, outer: Ints, owner: Ints) -> list[Window]:
 def _take(table: _Table, mask: NDArray[np.bool_]) -> _Table:
     members = {member.name: getattr(table, member.name) for member in fields(table)}
     columns: dict[str, Any] = {name: column[mask] for name, column in members.items() if isinstance(column, np.ndarray)}
-    if isinstance(table, Dispatches):
+    if isinstance(table, Spans):
+        columns["totals"] = []
+    else:
         columns["counters"] = {name: column[mask] for name, column in table.counters.items()}
         columns["dimensions"] = {key: units[mask] for key, units in table.dimensions.items()}
     return replace(table, **columns)

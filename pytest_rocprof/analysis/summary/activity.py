@@ -1,4 +1,4 @@
-"""When each GPU was busy, when it stood idle, and how far its kernels ran side by side."""
+"""When each GPU was busy, when it was idle, and how much its kernels overlapped."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model.rounds import groups, union_ns
 from ...model.trace import Ints, Trace, Window
@@ -42,6 +43,9 @@ class Gpu:
     overlap_ns: int
     #: The longest first.
     gaps: tuple[Gap, ...]
+    #: Time with a collective running, and the part of it with no other kernel running.
+    communication_ns: int = 0
+    exposed_communication_ns: int = 0
 
 
 class Lane:
@@ -61,7 +65,8 @@ class Lane:
         self._reach = np.maximum.accumulate(self._end)
         self._busy_ns = _covered_ns(self._start, self._reach)
 
-    def describe(self, windows: Sequence[Window], origin_ns: int, gaps: int) -> Gpu:
+    def describe(self, windows: Sequence[Window], origin_ns: int, gaps: int, collectives: Sequence[bool]) -> Gpu:
+        """`collectives` says which kernels of the trace's table are collectives."""
         start, reach = self._start, self._reach
         idle = start[1:] - reach[:-1]
         overlapping = np.flatnonzero(idle < 0) + 1
@@ -84,13 +89,18 @@ class Lane:
             busy_share=self._busy_ns / span_ns if span_ns else 0.0,
             overlap_ns=overlap_ns,
             gaps=tuple(self._longest_gaps(idle, origin_ns, gaps)),
+            communication_ns=self._covered_by(np.array(collectives, np.bool_)) if any(collectives) else 0,
+            exposed_communication_ns=self.alone_ns(collectives) if any(collectives) else 0,
         )
 
     def alone_ns(self, kernels: Sequence[bool]) -> int:
         """The time during which only the chosen kernels ran. The rest of theirs is hidden behind other work."""
-        others = ~np.array(kernels, np.bool_)[self.kernel]
-        reach = self._end[others]
-        return self._busy_ns - _covered_ns(self._start[others], np.maximum.accumulate(reach, out=reach))
+        return self._busy_ns - self._covered_by(~np.array(kernels, np.bool_))
+
+    def _covered_by(self, kernels: NDArray[np.bool_]) -> int:
+        rows = np.flatnonzero(kernels.take(self.kernel))
+        reach = self._end.take(rows)
+        return _covered_ns(self._start.take(rows), np.maximum.accumulate(reach, out=reach))
 
     def _longest_gaps(self, idle: Ints, origin_ns: int, count: int) -> Iterator[Gap]:
         kernels = self.trace.dispatches.kernels
@@ -105,7 +115,7 @@ class Lane:
 
 
 def lanes(trace: Trace) -> Iterator[Lane]:
-    """Launches that were never timed have no place on a lane."""
+    """One lane for each GPU. Launches that were never timed are left out."""
     table = trace.dispatches
     if table.start_ns is None or table.end_ns is None or not len(table):
         return

@@ -15,7 +15,7 @@ from ...model.trace import Dispatches, Floats, Ints, Spans, Total, Trace
 
 @dataclass(frozen=True)
 class Durations:
-    """None stands for what the file does not hold."""
+    """A value that the file does not hold is None."""
 
     calls: int
     total_ns: int | None = None
@@ -39,6 +39,14 @@ class Named(NamedTuple):
         if isinstance(table, Spans):
             return cls(table.names, table.name, table.start_ns, table.end_ns)
         return cls([kernel.name for kernel in table.kernels], table.kernel, table.start_ns, table.end_ns)
+
+
+def span_durations(tables: Sequence[Spans]) -> dict[str, Durations]:
+    """By name, from records and from statistics files alike."""
+    found = durations_by_name(list(map(Named.of, tables)))
+    for total in (total for table in tables for total in table.totals):
+        found[total.name] = _with_total(found.get(total.name), total)
+    return found
 
 
 def kernel_durations(traces: Sequence[Trace]) -> dict[str, Durations]:

@@ -16,7 +16,7 @@ from ..bottleneck import classify
 from .activity import Gpu, lanes
 from .counters import counters_by_kernel, dimensions_by_kernel
 from .durations import Durations, kernel_durations
-from .groups import OTHER, group_of
+from .groups import COLLECTIVES, OTHER, group_of
 from .passes import main_pass
 
 _GAPS = 5
@@ -32,7 +32,7 @@ class KernelRow:
     share: float | None
     group: str
     counters: Mapping[str, Counter]
-    #: From `bounds.classify`.
+    #: From `bottleneck.classify`.
     bound: str
     #: For a counter and a dimension, such as `XCC`: each unit's mean per dispatch, summed over the other dimensions.
     dimensions: Mapping[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Copies:
 
 @dataclass(frozen=True)
 class Summary:
-    """Kernels, groups and copies stand in order of their total time. None is what the files do not hold."""
+    """Kernels, groups and copies are sorted by total time. A value that the files do not hold is None."""
 
     processes: int
     dispatches: int | None
@@ -139,7 +139,7 @@ def summarise(
         kernels=tuple(kernels),
         groups=_groups(kernels, alone_ns, sum(gpu.span_ns for gpu in gpus), speedup),
         gpus=tuple(gpus),
-        copies=_copies([trace.copies for trace in main]),
+        copies=_copies([trace.copies for trace in traces if trace in main or trace.copies.totals]),
         warnings=_warnings(traces, serialised),
     )
 
@@ -157,7 +157,7 @@ def _activity(
         names = [group.get(kernel.name, "") for kernel in trace.dispatches.kernels]
         origin = origins[trace] if trace in origins else origin_ns(trace)
         for lane in lanes(trace):
-            gpus.append(lane.describe(windows.get(trace, ()), origin, _GAPS))
+            gpus.append(lane.describe(windows.get(trace, ()), origin, _GAPS, [name == COLLECTIVES for name in names]))
             for name in set(names):
                 alone_ns[name] += lane.alone_ns([other == name for other in names])
     return gpus, alone_ns
@@ -174,7 +174,7 @@ def _groups(
     for name, rows in members.items():
         calls, total_ns = sum(row.durations.calls for row in rows), sum(row.durations.total_ns or 0 for row in rows)
         share = sum(row.share or 0 for row in rows)
-        # Statistics have no timeline, so kernel time stands for the whole.
+        # Statistics have no timeline, so take the kernel time for the whole time.
         exposed = alone_ns.get(name, 0) / span_ns if span_ns else share
         groups.append(Group(name, len(rows), calls, total_ns, share, exposed * (1 - 1 / speedup)))
     return tuple(sorted(groups, key=lambda group: (group.name == OTHER, -group.total_ns)))
@@ -190,6 +190,8 @@ def _copies(tables: Sequence[Spans]) -> tuple[Copies, ...]:
             ns, size = (table.end_ns - table.start_ns)[chosen], sizes[chosen]
             found = len(ns), ns.sum(), size[size > 0].sum(), ns[size > 0].sum()
             sums[name] = [old + int(new) for old, new in zip(sums[name], found, strict=True)]
+        for name, calls, total_ns, _ in table.totals:
+            sums[name][:2] = sums[name][0] + calls, sums[name][1] + total_ns
     rows = [
         Copies(name, calls, total_ns, size or None, size / sized_ns if sized_ns > 0 else None)
         for name, (calls, total_ns, size, sized_ns) in sums.items()

@@ -9,12 +9,12 @@ import numpy as np
 
 from ...model.names import matches
 from ...model.trace import Dispatches, Spans, Trace
-from .durations import Named, durations_by_name, kernel_durations
+from .durations import Named, kernel_durations, span_durations
 from .passes import main_pass
 
 Row = dict[str, Any]
 KINDS = ("kernels", "memory", "api")
-#: What each order of names goes by.
+#: The field that each sort order uses.
 ORDERS = {"duration": "total_ns", "avg-duration": "mean_ns", "max-duration": "max_ns", "calls": "calls"}
 _CHUNK = 50_000
 
@@ -31,13 +31,13 @@ def tables_of(traces: Sequence[Trace], kind: str) -> list[tuple[Trace, Dispatche
 
 
 def by_name(traces: Sequence[Trace], kind: str, patterns: Sequence[str], order: str, ascending: bool) -> list[Row]:
-    tables = [table for _, table in tables_of(traces, kind)]
-    found = kernel_durations(main_pass(traces)) if kind == "kernels" else durations_by_name(list(map(Named.of, tables)))
+    tables = [table for _, table in tables_of(traces, kind) if isinstance(table, Spans)]
+    found = kernel_durations(main_pass(traces)) if kind == "kernels" else span_durations(tables)
     rows = [{"name": name, **vars(found[name])} for name in sorted(found) if _wanted(name, patterns)]
     if kind == "memory":
         sizes: dict[str, int] = {}
         for table in tables:
-            if isinstance(table, Spans) and table.size_bytes is not None:
+            if table.size_bytes is not None:
                 for code, name in enumerate(table.names):
                     sizes[name] = sizes.get(name, 0) + int(table.size_bytes[table.name == code].sum())
         rows = [{**row, "size_bytes": sizes.get(row["name"]) or None} for row in rows]

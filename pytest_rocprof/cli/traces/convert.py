@@ -13,11 +13,10 @@ from ...model.lifetimes import lifetime
 from ...model.trace import Trace
 from ...readers import require_kernels
 from ...readers.formats.rocprofv3.csv_files import FILE_NAME
-from ...readers.runs import imported_run
+from ...readers.runs import imported_run, refuse_leftovers
 from ...reports.text import log_safe
 from ...reports.traces.chrome_trace import write_chrome_trace
 from ...reports.traces.csv_file import write_trace_csv
-from ...store import find_runs, write_run
 from .. import EXIT_OK
 from . import options as trace_options
 
@@ -54,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _protect(output: Path, form: str, inputs: Sequence[Path]) -> None:
+    from ...store import find_runs
+
     if output.is_dir():
         raise UsageError(f"{output} is a folder. Name the file to write.")
     if not output.exists():
@@ -62,15 +63,22 @@ def _protect(output: Path, form: str, inputs: Sequence[Path]) -> None:
         raise UsageError(f"{output} is one of the inputs, or a profiler's own file. Write to another file.")
     if form != "run" and output.is_file() and find_runs(output):
         raise UsageError(f"{output} is a stored run, perhaps a baseline. Write to another file.")
+    if form == "run" and output.is_file() and output.stat().st_size and not find_runs(output):
+        raise UsageError(f"{output} exists, and is not a stored run. Write to another file, or delete it first.")
 
 
 def _write(traces: Sequence[Trace], form: str, args: argparse.Namespace) -> list[str]:
     place, output = ", ".join(map(str, args.paths)), args.output
     warnings = [warning for trace in traces for warning in trace.warnings]
     if form == "run":
+        from ...store import check_replaceable, write_run
+
         run = imported_run(traces, by_range=args.by_range)
         if error := next((entry.error for entry in run.tests.values() if entry.error), ""):
             raise InputError(f"{place}: {error}")
+        for path in args.paths:
+            refuse_leftovers([trace for trace in traces if Path(trace.source).is_relative_to(path)])
+        check_replaceable(output, run)
         write_run(run, output)
         return [*run.warnings, *(warning for entry in run.tests.values() for warning in entry.warnings)]
     joined = with_counters(traces)

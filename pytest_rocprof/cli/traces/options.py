@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError, UsageError
+from ...model.lifetimes import lifetime
 from ...model.trace import Trace
 from ...model.units import parse_duration_ns
-from ...readers import read_traces, require_traces
-from ...readers.duplicates import without_duplicates
+from ...readers import combine, read_traces, require_traces
 from ...readers.selection import Selection
 from ...readers.validation import DEAD_COUNTERS, dead_counters
 from ...reports.text import log_safe
@@ -76,27 +76,35 @@ def read_paths(paths: Sequence[Path], *, brief: bool = False) -> list[Trace]:
                 found = read_traces(path, progress, brief=brief)
                 require_traces(found, path)
             except InputError:
-                _refuse_stored_run(path)
+                _refuse_run(path)
                 raise
             traces += found
-    traces = without_duplicates(traces)
+    traces = combine(traces)
     if dead_counters(traces):
         traces[0].warnings.append(DEAD_COUNTERS)
     return traces
 
 
-def _refuse_stored_run(path: Path) -> None:
+def _refuse_run(path: Path) -> None:
+    """Say what to use for a file that holds times, but no trace."""
+    from ...readers.timings import read_timings
     from ...store import find_runs
 
     if path.exists() and find_runs(path):
         raise InputError(
             f"{path} is a stored run, which keeps samples but no timeline. Show it with `rocprof-gate report {path}`."
         )
+    if path.is_file() and read_timings(path):
+        raise InputError(f"{path} is Google Benchmark's JSON, which holds no kernels. Pass it to `compare` or `merge`.")
 
 
 def check_selection(traces: Sequence[Trace], selection: Selection) -> None:
-    """A choice that the trace cannot answer is a mistake, and not an empty result."""
-    if selection != Selection() and all(trace.totals for trace in traces):
+    """Asking for a range or a GPU that the trace does not have is an error, not an empty result."""
+    if (
+        selection != Selection()
+        and not any(map(lifetime, traces))
+        and any(t.totals or t.calls.totals or t.copies.totals for t in traces)
+    ):
         raise UsageError("statistics hold no single launches to choose from. Pass the kernel trace instead.")
     if selection.range_name is not None:
         names = sorted({name for trace in traces for name in trace.ranges.names})

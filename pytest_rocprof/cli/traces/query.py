@@ -11,7 +11,7 @@ from ...analysis.summary.query import KINDS, ORDERS, Row, by_name, each_record, 
 from ...errors import InputError, UsageError
 from ...model.lifetimes import origin_ns
 from ...model.names import shorten
-from ...model.trace import Trace
+from ...model.trace import Spans, Trace
 from ...model.units import format_ns
 from ...readers.selection import select
 from ...reports.traces import tables
@@ -78,11 +78,18 @@ def _order(args: argparse.Namespace) -> str:
 
 
 def _require_records(traces: Sequence[Trace], args: argparse.Namespace) -> None:
-    totals = args.type == "kernels" and any(trace.totals for trace in traces)
+    def has_totals(kind: str) -> bool:
+        return any(
+            table.totals if isinstance(table, Spans) else trace.totals for trace, table in tables_of(traces, kind)
+        )
+
+    totals = has_totals(args.type)
     if any(len(table) for _, table in tables_of(traces, args.type)) or (totals and not args.each):
         return
     _, records, option = _WORDS[args.type]
-    others = [kind for kind in KINDS if any(len(table) for _, table in tables_of(traces, kind))]
+    others = [
+        kind for kind in KINDS if any(len(t) for _, t in tables_of(traces, kind)) or (has_totals(kind) and not totals)
+    ]
     advice = f"Try --type {others[0]}, or record" if others else "Record"
     raise InputError(f"the trace holds no {'single ' * totals}{records}. {advice} with rocprofv3 {option}.")
 

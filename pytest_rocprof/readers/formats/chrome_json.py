@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...model.trace import Trace
 from ..io.json_document import read_json, starts_json
 from ..io.source import Source
-from . import kineto, own_timeline
+from . import kineto, kineto_repair, own_timeline
 from .rocprof import json_file as legacy_json
 
 # PyTorch lists devices and process groups before the events, at any length.
@@ -19,7 +19,8 @@ class ChromeJson:
         return starts_json(source) and any(sign in source.head_text for sign in _SIGNS)
 
     def read(self, source: Source) -> list[Trace]:
-        document = read_json(source)
+        pytorch = not (own_timeline.wrote(source) or '"BeginNs"' in source.head_text)
+        document = read_json(source, kineto_repair.repair if pytorch else None)
         if isinstance(document, list):
             document = {"traceEvents": document}
         if "traceEvents" not in document and not source.named:

@@ -1,22 +1,28 @@
-"""What several formats say in their own ways, said in one."""
+"""What the readers share: one spelling for copies and devices, and the step from their tables to traces."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...model.device import Device, card_id
-from ...model.trace import Spans, Trace
-from ..io.table import BLOCK, GRID, Table, to_dispatches, to_spans
+from ...model.trace import Ints, Spans, Total, Trace
+from ...model.units import format_ns, plural
+from ..io.table import BLOCK, GRID, Table, stack, to_dispatches, to_spans
 
 _DIRECTION = re.compile(r"(host|device|peer)_?to_?(host|device|peer)|\b([hdp])(?:to|2)([hdp])\b", re.IGNORECASE)
 _SIDES = {"h": "host", "d": "device", "p": "device"}
-#: The runtime's names for what it lists among kernels, but is none.
-_MEMORY_OPERATION = re.compile(r"Copy(Host|Device|Buffer|Image)\w*|Fill(Buffer|Image)|(Read|Write)Buffer\w*")
-_NO_WORK = frozenset({"Unknown command type", "Marker", "InternalMarker", "Barrier", "<barrier packet>"})
+#: Copies and barriers that profilers list among the kernels, under names that no kernel has.
+_COPY = re.compile(r"MEMORY_COPY_[A-Z_]+|Copy(Host|Device)To(Host|Device)|Mem(cpy [A-Z]to[A-Z]|set) ?(\(.*\))?")
+_WAITS = frozenset({"<barrier packet>", "Unknown command type"})
+#: roctracer has further names for them, which a kernel could have in a file from another tool.
+_ROCTRACER_COPY = re.compile(r"Copy(Host|Device|Buffer|Image)\w*|Fill(Buffer|Image)|(Read|Write)Buffer\w*")
+_ROCTRACER_WAITS = frozenset({"Marker", "InternalMarker", "Barrier", "StreamWait", "StreamWrite"})
 #: These launch calls take the grid in work-items. All others take it in blocks.
 _WORK_ITEM_LAUNCHES = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
 
@@ -28,12 +34,34 @@ def copy_name(text: str) -> str:
     return "fill" if re.search("fill|memset", text, re.IGNORECASE) else text.removeprefix("MEMORY_COPY_")
 
 
-def is_memory_operation(name: str) -> bool:
-    return _MEMORY_OPERATION.fullmatch(name) is not None
+def allocation_name(text: str) -> str:
+    return "free" if "free" in text.lower() else "allocate"
 
 
-def is_kernel(name: str) -> bool:
-    return name not in _NO_WORK and not is_memory_operation(name)
+def operation_kind(name: str, *, roctracer: bool) -> str:
+    """Whether a record that is listed as a kernel is a `kernel`, a `copy` or a `wait`."""
+    name = name.strip('"')
+    if _COPY.fullmatch(name) or (roctracer and _ROCTRACER_COPY.fullmatch(name)):
+        return "copy"
+    return "wait" if name in _WAITS or (roctracer and name in _ROCTRACER_WAITS) else "kernel"
+
+
+def only_copies(operations: Table) -> Table:
+    """For rocprof's list of operations, where a better list of the kernels is at hand."""
+    is_copy = (
+        operations.rows and operations.labels["name"].map(partial(operation_kind, roctracer=True), np.object_) == "copy"
+    )
+    return operations.take(np.flatnonzero(is_copy))
+
+
+def left_out(waits: Sequence[Total], listed_ns: int) -> list[str]:
+    """Warnings for the waits that were listed among the kernels. `listed_ns` is the time of the whole list."""
+    return [
+        f"Left out {plural(wait.calls, 'row')} of {wait.name.strip(chr(34))} ({format_ns(wait.total_ns)}, "
+        f"{wait.total_ns / max(listed_ns, 1):.0%} of the listed time). The GPU waits in them, and runs no kernel."
+        for wait in waits
+        if wait.total_ns
+    ]
 
 
 def counts_blocks(launch_call: str) -> bool:
@@ -51,14 +79,22 @@ def agent_number(text: str) -> int:
     return int(match[0]) if match else -1
 
 
-def amd_device(product: object, architecture: object, compute_units: int, gpu_id: object) -> Device:
-    """`gpu_id` is the driver's number for the card."""
-    card = card_id(f"kfd-{gpu_id}") if gpu_id else ""
-    return Device(str(product or ""), str(architecture or ""), int(compute_units), card)
+def amd_device(agent: Mapping[str, Any]) -> Device:
+    """From the fields of an agent, as rocprofv3 names them. `gpu_id` is the driver's number for the card."""
+    units, card, vendor, chip = (
+        max(int(agent.get(key) or 0), 0) for key in ("cu_count", "gpu_id", "vendor_id", "device_id")
+    )
+    return Device(
+        product=str(agent.get("product_name") or ""),
+        architecture=str(agent.get("name") or ""),
+        compute_units=units,
+        card=card_id(f"kfd-{card}") if card else "",
+        pci_id=f"{vendor:04x}:{chip:04x}" if 0 < vendor < 2**16 and 0 < chip < 2**16 else "",
+    )
 
 
 def assign_device(traces: Iterable[Trace], devices: Iterable[Device]) -> None:
-    """For formats that number GPUs one way in their list and another in their records: right only if all are alike."""
+    """Some formats number GPUs one way in their list and another in their records. That only helps if all are alike."""
     if len(kinds := set(devices)) == 1:
         for trace in traces:
             used = trace.dispatches.device
@@ -73,30 +109,83 @@ def to_copies(table: Table | None) -> Spans:
     return to_spans(table, copy_name)
 
 
-def _allocation_name(text: str) -> str:
-    return "free" if "free" in text.lower() else "allocate"
+def to_trace(tables: Mapping[str, Table], pid: int | None = None, *, roctracer: bool = False) -> Trace:
+    """One process, from whichever are there of `kernels`, `copies`, `allocations`, `calls` and `ranges`.
 
-
-def to_trace(tables: Mapping[str, Table], pid: int | None = None) -> Trace:
-    """One process, from whichever are there of `kernels`, `copies`, `allocations`, `calls` and `ranges`."""
-    dispatches = to_dispatches(tables.get("kernels", Table()))
+    `roctracer` says that the kernels may include copies and waits under that library's names.
+    """
+    listed = tables.get("kernels", Table())
+    kernels, copies, warnings = _separate(listed, tables.get("copies", Table()), roctracer)
+    dispatches = to_dispatches(kernels)
     return Trace(
         dispatches=dispatches,
-        copies=to_copies(tables.get("copies")),
-        allocations=to_spans(tables.get("allocations"), _allocation_name),
+        copies=to_copies(copies),
+        allocations=to_spans(tables.get("allocations"), allocation_name),
         calls=to_spans(tables.get("calls")),
         ranges=to_spans(tables.get("ranges")),
         pid=pid,
         serialised=bool(dispatches.counters),
+        warnings=warnings,
+        skipped_ids=_skipped(listed.numbers.get("dispatch")),
     )
 
 
-def to_traces(tables: Mapping[str, Table]) -> list[Trace]:
-    """One trace for each `pid`. Rows with none go to the first process."""
-    split = {kind: table.by_process() for kind, table in tables.items()}
-    pids: list[int | None] = list(dict.fromkeys(pid for parts in split.values() for pid in parts if pid is not None))
-    pids = pids or [None]
-    for parts in split.values():
-        if None in parts:
-            parts[pids[0]] = parts.pop(None)
-    return [to_trace({kind: parts[pid] for kind, parts in split.items() if pid in parts}, pid) for pid in pids]
+def to_traces(tables: Mapping[str, Table], *, roctracer: bool = False) -> list[Trace]:
+    """One trace for each `guid` and `pid`. Rows with no pid go to the first process."""
+    traces = []
+    for own in by_guid(tables):
+        split = {kind: table.by_process() for kind, table in own.items()}
+        pids: list[int | None] = list(dict.fromkeys(p for parts in split.values() for p in parts if p is not None))
+        pids = pids or [None]
+        for parts in split.values():
+            if None in parts:
+                parts[pids[0]] = parts.pop(None)
+        processes = [{kind: parts[pid] for kind, parts in split.items() if pid in parts} for pid in pids]
+        found = [to_trace(process, pid, roctracer=roctracer) for process, pid in zip(processes, pids, strict=True)]
+        ids = own.get("kernels", Table()).numbers.get("dispatch")
+        if len(found) > 1 and ids is not None and len(np.unique(ids)) == len(ids) and not _skipped(ids):
+            for trace in found:  # The file numbers the dispatches of all its processes together.
+                trace.skipped_ids = 0
+        traces += found
+    return traces
+
+
+def by_guid(tables: Mapping[str, Table]) -> list[dict[str, Table]]:
+    """`rocpd` can join the databases of several processes. Their ids and pids may be equal, but not their guids."""
+    guids = dict.fromkeys(guid for t in tables.values() if "guid" in t.labels for guid in t.labels["guid"].texts)
+    if len(guids) < 2:
+        return [dict(tables)]
+    return [{kind: _of_guid(table, guid) for kind, table in tables.items()} for guid in guids]
+
+
+def _of_guid(table: Table, guid: str) -> Table:
+    own = table.where("guid", guid.__eq__) if "guid" in table.labels else table
+    return Table(own.rows, dict(own.numbers), {name: labels for name, labels in own.labels.items() if name != "guid"})
+
+
+def _separate(listed: Table, copies: Table, roctracer: bool) -> tuple[Table, Table, list[str]]:
+    """The real kernels of a list, the copies with those from the list added, and warnings for its waits."""
+    kinds = (
+        {name: operation_kind(name, roctracer=roctracer) for name in listed.labels["name"].texts} if listed.rows else {}
+    )
+    if set(kinds.values()) <= {"kernel"}:
+        return listed, copies, []
+    timed = "start" in listed.numbers and "end" in listed.numbers
+
+    def time_ns(table: Table) -> int:
+        return int((table.numbers["end"] - table.numbers["start"]).sum()) if timed else 0
+
+    waits = {name: listed.where("name", name.__eq__) for name, kind in kinds.items() if kind == "wait"}
+    totals = [Total(name, rows.rows, time_ns(rows)) for name, rows in waits.items() if rows.rows]
+    if timed:
+        filed = listed.where("name", lambda name: kinds[name] == "copy")
+        filed = Table(filed.rows, {"size": np.zeros(filed.rows, np.int64), **filed.numbers}, filed.labels)
+        copies = stack([copies, filed])
+    return listed.where("name", lambda name: kinds[name] == "kernel"), copies, left_out(totals, time_ns(listed))
+
+
+def _skipped(ids: Ints | None) -> int:
+    """A profiler numbers the dispatches of a process without gaps, though not always from 1."""
+    if ids is None or not len(ids):
+        return 0
+    return max(int(ids.max()) - int(ids.min()) + 1 - len(ids), 0)

@@ -9,12 +9,12 @@ from typing import Any
 from ...model.device import Device
 from ...model.trace import Trace
 from ..io.table import BLOCK, GRID, Records
-from .conventions import assign_device, counts_blocks, is_memory_operation, to_trace
+from .conventions import assign_device, counts_blocks, operation_kind, to_trace
 
 _Event = Mapping[str, Any]
 _SPAN = ("name", "start", "end", "correlation")
 _FIELDS = {
-    "kernels": (*_SPAN, "device", "queue", *GRID, *BLOCK, "vgpr", "lds_bytes"),
+    "kernels": (*_SPAN, "device", "queue", *GRID, *BLOCK, "vgpr", "lds_bytes", "size"),
     "copies": (*_SPAN, "device", "size"),
     "calls": (*_SPAN, "thread"),
     "ranges": (*_SPAN, "thread"),
@@ -38,17 +38,18 @@ def read(events: Sequence[_Event], document: _Event) -> list[Trace]:
         start = base_ns + _nanoseconds(event["ts"])
         name = _STEP.sub("", event["name"]) if kind == "ranges" else event["name"]
         span = name, start, start + _nanoseconds(event["dur"]), _correlation(event)
+        # ROCm 7.1 lists copies as kernels, so both get a size.
+        size = args.get("bytes", (call.get("args") or {}).get("size", 0))
         if kind == "kernels":
             place = _number(args.get("device", event.get("pid"))), _number(args.get("stream", event.get("tid")))
             resources = args.get("registers per thread", -1), args.get("shared memory", -1)
-            records.add(kind, *span, *place, *_shape(args, call), *resources)
+            records.add(kind, *span, *place, *_shape(args, call), *resources, size)
         elif kind == "copies":
-            size = args.get("bytes", (call.get("args") or {}).get("size", 0))
             records.add(kind, *span, _number(args.get("device", event.get("pid"))), size)
         else:
             records.add(kind, *span, _number(event.get("tid")))
     pid = next((_number(event.get("pid")) for event, kind in kinds if kind in ("calls", "ranges")), None)
-    trace = to_trace(records.tables(), pid)
+    trace = to_trace(records.tables(), pid, roctracer=True)
     gpus = document.get("deviceProperties", [])
     assign_device([trace], (Device(str(gpu.get("name", "")), "", int(gpu.get("numSms", 0))) for gpu in gpus))
     return [trace]
@@ -56,7 +57,7 @@ def read(events: Sequence[_Event], document: _Event) -> list[Trace]:
 
 def _kind(event: _Event) -> str | None:
     category = str(event.get("cat") or (event.get("args") or {}).get("desc"))
-    return "copies" if is_memory_operation(category) else _KINDS.get(category.lower())
+    return "copies" if operation_kind(category, roctracer=True) == "copy" else _KINDS.get(category.lower())
 
 
 def _correlation(event: _Event) -> int:
@@ -64,7 +65,7 @@ def _correlation(event: _Event) -> int:
 
 
 def _nanoseconds(microseconds: float | str) -> int:
-    """The whole part apart, as a float has too few digits for nanoseconds since 1970."""
+    """Convert the whole part separately, because a float has too few digits for nanoseconds since 1970."""
     whole, fraction = divmod(float(microseconds) if isinstance(microseconds, str) else microseconds, 1)
     return int(whole) * 1000 + round(fraction * 1000)
 

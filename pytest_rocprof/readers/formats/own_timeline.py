@@ -38,7 +38,16 @@ def read(document: _Event) -> list[Trace]:
 
 def _process(about: _Event, slices: Sequence[_Event]) -> Trace:
     counters = list(dict.fromkeys(name for event in slices for name in event.get("args", {}).get("counters", ())))
-    launch = ("queued", "device", "queue", *GRID, *BLOCK, *Resources._fields, *(COUNTER + name for name in counters))
+    launch = (
+        "queued",
+        "device",
+        "queue",
+        "stream",
+        *GRID,
+        *BLOCK,
+        *Resources._fields,
+        *(COUNTER + name for name in counters),
+    )
     fields = {"kernels": (*_SPAN, *launch), "copies": (*_SPAN, "device", "size")}
     records = Records(fields | dict.fromkeys(_HOSTED.values(), (*_SPAN, "thread", "size")))
     for event in slices:
@@ -55,14 +64,19 @@ def _process(about: _Event, slices: Sequence[_Event]) -> Trace:
     if not any("waited_ns" in event.get("args", ()) for event in slices):
         trace.dispatches.queued_ns = None
     trace.serialised, trace.dropped = bool(about["counterPass"]), int(about["lost"])
-    trace.devices = {
-        int(number): Device(str(gpu["product"]), str(gpu["architecture"]), int(gpu["compute_units"]), str(gpu["card"]))
-        for number, gpu in about["devices"].items()
-    }
+    if not any("stream" in event.get("args", ()) for event in slices):
+        trace.dispatches.queue = None
+    trace.error = str(about.get("error", ""))
+    trace.devices = {int(number): _device(gpu) for number, gpu in about["devices"].items()}
     return trace
+
+
+def _device(gpu: _Event) -> Device:
+    names = str(gpu["product"]), str(gpu["architecture"])
+    return Device(*names, int(gpu["compute_units"]), str(gpu["card"]), str(gpu.get("pci_id", "")))
 
 
 def _launch(args: _Event) -> list[int]:
     grid, block = (args.get(key) or [0] * 3 for key in ("work-items", "workgroup"))
     resources = (args.get(name, -1) for name in Resources._fields)
-    return [args.get("device", 0), args.get("stream", 0), *grid, *block, *resources]
+    return [args.get("device", 0), args.get("stream", 0), args.get("hip_stream", 0), *grid, *block, *resources]

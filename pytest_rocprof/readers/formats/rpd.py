@@ -6,10 +6,11 @@ import re
 
 import numpy as np
 
-from ...model.trace import Ints, Trace
+from ...model.trace import Ints, Total, Trace
 from ..io.database import Database
 from ..io.table import Labels, Table, look_up, positions_in
-from .conventions import counts_blocks, grids_to_work_items, to_traces
+from ..validation import LAUNCH_SQL
+from .conventions import counts_blocks, grids_to_work_items, left_out, to_traces
 
 _KERNEL = re.compile(r"kernel|^task$|^$", re.IGNORECASE)
 _MEMORY = re.compile(r"copy|fill|memcpy|memset", re.IGNORECASE)
@@ -29,14 +30,16 @@ def holds(database: Database) -> bool:
 
 def read(database: Database) -> list[Trace]:
     operations = _operations(database)
-    tables = {}
-    if not database.source.brief:
-        tables["calls"] = database.select("api", {**_CALL, "name": "apiname"}, f"WHERE NOT {_MARKER}")
-        tables["ranges"] = database.select("api", {**_CALL, "name": "args"}, f"WHERE {_MARKER}")
     kernels = operations.where("kind", _KERNEL.search)
     copies = operations.where("kind", lambda kind: _MEMORY.search(kind) and not _KERNEL.search(kind))
+    # More launch calls than kernels is a sign of lost records, which needs the calls themselves.
+    brief = database.source.brief and database.count("api", f"apiName {LAUNCH_SQL}") <= kernels.rows
+    tables = {}
+    if not brief:
+        tables["calls"] = database.select("api", {**_CALL, "name": "apiname"}, f"WHERE NOT {_MARKER}")
+        tables["ranges"] = database.select("api", {**_CALL, "name": "args"}, f"WHERE {_MARKER}")
     copies.labels["name"] = copies.labels["kind"]
-    for table in (copies,) if database.source.brief else (copies, kernels):
+    for table in (copies,) if brief else (copies, kernels):
         _link_to_calls(database, table, tables.get("calls", Table()))
     sizes = database.select("rocpd_copyapi", {"call": "api_ptr_id", "size": "size"}) if copies.rows else Table()
     if sizes.rows and "correlation" in copies.numbers:
@@ -44,15 +47,26 @@ def read(database: Database) -> list[Trace]:
     if tables and tables["calls"].rows and "correlation" in kernels.numbers:
         _add_shapes(database, kernels, tables["calls"])
     traces = to_traces({"kernels": kernels, "copies": copies, **tables})
+    traces[0].warnings += _waits(operations)
     if traces[0].pid is None and database.columns("rocpd_api"):
         traces[0].pid = next((int(pid) for (pid,) in database.rows("SELECT pid FROM rocpd_api LIMIT 1")), None)
     return traces
 
 
+def _waits(operations: Table) -> list[str]:
+    """Warn of the operations that are neither kernels nor copies, such as barriers."""
+    kinds = [kind for kind in operations.labels["kind"].texts if not (_KERNEL.search(kind) or _MEMORY.search(kind))]
+    if not kinds:
+        return []
+    ns = operations.numbers["end"] - operations.numbers["start"]
+    rows = {kind: operations.labels["kind"].map(kind.__eq__, np.bool_) for kind in kinds}
+    return left_out([Total(kind, int(own.sum()), int(ns[own].sum())) for kind, own in rows.items()], int(ns.sum()))
+
+
 def _operations(database: Database) -> Table:
     columns = {"id": "id", "device": "gpuId", "start": "start", "duration": "`end` - start"}
-    columns |= {"description": "description_id", "type": "opType_id"}
-    table = database.integers("rocpd_op", columns if database.source.brief else {**columns, "queue": "queueId"})
+    columns |= {"description": "description_id", "type": "opType_id", "queue": "queueId"}
+    table = database.integers("rocpd_op", columns)
     numbers = table.numbers
     numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers.pop("duration")
     table.labels["kind"] = _strings(database, numbers.pop("type"))

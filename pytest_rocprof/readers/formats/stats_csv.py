@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from ...model.trace import Total, Trace
+from ...model.trace import Spans, Total, Trace
 from ..io.csv_header import find_header
 from ..io.csv_table import read_csv
 from ..io.source import Source
 from ..io.table import locate
-from .conventions import is_kernel
+from .conventions import allocation_name, copy_name, left_out, operation_kind
 
 _FIELDS = {"name": "name", "calls": "calls", "total": "totaldurationns", "max": "maxns", "value": "percentage"}
-#: Each percentage is rounded, so those of a whole file may fall a little short of 100.
-_LEAST_PERCENT = 99
-# The statistics of API calls, copies and ranges have the same header as those of kernels.
-_OTHER_FILE = re.compile(r"(?:^|[._])(hip|hsa|api|copy|domain|roctx|marker|memory|allocation)_stats\.csv")
-_OTHER_NAME = re.compile(r"(__)?hip[A-Z]\w+|hsa_\w+|roctx\w+|MEMORY_[A-Z_]+|KERNEL_DISPATCH|[A-Z]+_API")
+#: Each percentage is rounded, so those of a whole file add up to 100 only within this much.
+_ROUNDING_PERCENT = 1
+#: All statistics have the same header, so what they count is told by the file's name, or else by the names in it.
+_KINDS = {
+    "kernels": ("kernel", ""),
+    "ranges": ("marker_api|marker|roctx", r"roctx\w+"),
+    "calls": ("hip|hsa|api", r"(__)?hip[A-Z]\w+|hsa_\w+"),
+    "copies": ("copy", ""),
+    "allocations": ("allocation|memory", r"(MEMORY_ALLOCATION|SCRATCH_MEMORY)_[A-Z_]+"),
+    "domains": ("domain", r"MEMORY_(COPY|ALLOCATION)|SCRATCH_MEMORY|KERNEL_DISPATCH|[A-Z_]+_API"),
+}
 
 
 class StatsCsv:
@@ -27,14 +34,47 @@ class StatsCsv:
         return header is not None and header.has("name", "calls", "totaldurationns")
 
     def read(self, source: Source) -> list[Trace]:
-        header = find_header(source)
-        assert header is not None
-        table = read_csv(source, header, locate(_FIELDS, header.titles))
-        if "value" in table.numbers and 0 < (percent := table.numbers["value"].sum()) < _LEAST_PERCENT:
-            raise source.cut_short(f"its percentages add up to {percent:.1f}")
-        table = table.where("name", is_kernel)
-        names = [table.labels["name"].texts[code] for code in table.labels["name"].codes]
-        if _OTHER_FILE.search(source.path.name) or all(map(_OTHER_NAME.fullmatch, names)):
-            return [Trace()]
-        columns = [table.numbers[name].tolist() for name in ("calls", "total", "max") if name in table.numbers]
-        return [Trace(totals=[Total(*row) for row in zip(names, *columns, strict=True)])]
+        totals = _read_totals(source)
+        kind = _kind(source.path.name, [total.name for total in totals])
+        if kind == "kernels":
+            return [_operations(totals)]
+        if kind in ("ranges", "domains"):
+            if source.named:
+                raise source.error(
+                    f"it adds up whole {kind}, and holds no kernels. Pass the kernel trace or statistics."
+                )
+            return []
+        rename = {"copies": copy_name, "allocations": allocation_name}.get(kind, str.strip)
+        trace = Trace()
+        getattr(trace, kind).totals = [total._replace(name=rename(total.name)) for total in totals]
+        return [trace]
+
+
+def _read_totals(source: Source) -> list[Total]:
+    header = find_header(source)
+    assert header is not None
+    table = read_csv(source, header, locate(_FIELDS, header.titles))
+    percent = table.numbers["value"].sum() if "value" in table.numbers else 100
+    if 0 < percent < 100 - _ROUNDING_PERCENT:
+        raise source.cut_short(f"its percentages add up to {percent:.1f}")
+    if percent > 150:
+        raise source.error(f"its percentages add up to {percent:.1f}. Remove the rows that were added, such as a sum.")
+    names = [table.labels["name"].texts[code] for code in table.labels["name"].codes]
+    columns = [table.numbers[name].tolist() for name in ("calls", "total", "max") if name in table.numbers]
+    return [Total(*row) for row in zip(names, *columns, strict=True)]
+
+
+def _kind(file_name: str, names: Sequence[str]) -> str:
+    by_file = (kind for kind, (stem, _) in _KINDS.items() if re.search(rf"(^|[._])({stem})_stats\.csv", file_name))
+    by_names = (kind for kind, (_, name) in _KINDS.items() if all(re.fullmatch(name, text) for text in names))
+    return next(by_file, None) or next(by_names, "kernels")
+
+
+def _operations(totals: Sequence[Total]) -> Trace:
+    """rocprof lists copies and barriers among the kernels."""
+    found: dict[str, list[Total]] = {"kernel": [], "copy": [], "wait": []}
+    for total in totals:
+        found[operation_kind(total.name, roctracer=True)].append(total)
+    copies = Spans(totals=[total._replace(name=copy_name(total.name)) for total in found["copy"]])
+    warnings = left_out(found["wait"], sum(total.total_ns for total in totals))
+    return Trace(totals=found["kernel"], copies=copies, warnings=warnings)

@@ -35,8 +35,13 @@ class Database:
         """Those of a table or view; none if there is no such thing."""
         return [row[1] for row in self.rows(f"PRAGMA table_info({quoted(relation)})")]
 
+    def count(self, relation: str, condition: str) -> int:
+        """The rows that meet an SQL condition; 0 if there is no such table or view."""
+        query = f"SELECT count(*) FROM {quoted(relation)} WHERE {condition}"
+        return int(self.rows(query)[0][0]) if self.columns(relation) else 0
+
     def select(self, relation: str, fields: Mapping[str, str], rest: str = "", *, expected_rows: int = 0) -> Table:
-        """`fields` gives the columns that a field may stand under, between spaces. One that is absent is left out."""
+        """`fields` gives the names that each field's column may have, between spaces. Absent fields are left out."""
         titles = self.columns(relation)
         chosen = {name: quoted(titles[position]) for name, position in locate(fields, titles).items()}
         return self.query(chosen, f"{quoted(relation)} {rest}", expected_rows)
@@ -100,9 +105,12 @@ def open_database(source: Source) -> Iterator[Database]:
                 connection.text_factory = lambda data: data.decode(errors="replace")
                 connection.set_progress_handler(lambda: next(checks, None) is None, _STEPS_PER_CHECK)
                 yield Database(source, connection)
-        except sqlite3.Error as error:
-            problem = "one of its views does not end" if next(checks, None) is None else str(error)
-            raise source.error(f"the database is damaged ({problem}). Copy it again, or record again.") from None
+        except sqlite3.Error:
+            endless = next(checks, None) is None
+            problem = "one of its views does not end" if endless else "it is damaged, or its tables are not as expected"
+            raise source.error(
+                f"SQLite cannot read it: {problem}. Record again, or pass another format of the same run."
+            ) from None
 
 
 def _require_whole(source: Source, path: Path, size: int) -> None:

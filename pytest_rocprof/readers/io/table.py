@@ -23,11 +23,11 @@ from ...model.rounds import groups
 from ...model.trace import Dispatches, Ints, Spans
 
 COUNTER = "counter:"
-TEXT_FIELDS = frozenset({"name", "kind", "counter", "agent", "source_agent", "product"})
+TEXT_FIELDS = frozenset({"name", "kind", "counter", "agent", "source_agent", "product", "guid"})
 GRID = ("grid_x", "grid_y", "grid_z")
 BLOCK = ("block_x", "block_y", "block_z")
-#: What a summary does without.
-DETAILS = frozenset({*GRID, *BLOCK, *Resources._fields, "queue", "thread"})
+#: The fields that a summary does not need.
+DETAILS = frozenset({*GRID, *BLOCK, *Resources._fields, "thread"})
 CHUNK_ROWS = 20_000
 
 Selection = NDArray[Any]
@@ -38,7 +38,7 @@ def is_float(name: str) -> bool:
 
 
 def column_key(title: str) -> str:
-    """What is left of a column's title whatever its letter case, and however its words are joined."""
+    """A column's title in lower case, without the spaces, underscores and hyphens between its words."""
     return re.sub(r"[\s_-]", "", title.lower())
 
 
@@ -59,7 +59,7 @@ class Labels(NamedTuple):
         return np.array([function(text) for text in self.texts], dtype)[self.codes]
 
     def renamed(self, function: Callable[[str], str]) -> Labels:
-        """Only the texts that some row has, and those that become equal as one."""
+        """Rename the texts, dropping those that no row has and merging those that become equal."""
         used = np.zeros(len(self.texts), np.bool_)
         used[self.codes] = True
         known: dict[str, int] = {}
@@ -176,7 +176,7 @@ def distinct_rows(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
 
 
 def positions_in(keys: Ints, wanted: Ints) -> Ints:
-    """Where each wanted value first stands among the keys, or -1."""
+    """The first position of each wanted value among the keys, or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)
     order = np.argsort(keys, kind="stable")
@@ -189,7 +189,7 @@ def look_up(keys: Ints, values: Ints, wanted: Ints, default: int = 0) -> Ints:
 
 
 def to_dispatches(table: Table) -> Dispatches:
-    """A shape of 0 and a resource of -1 stand for one that is not known."""
+    """A shape of 0 and a resource of -1 mean that it is not known."""
     if not table.rows:
         return Dispatches()
     numbers, names = table.numbers, table.labels["name"].renamed(str)
@@ -214,6 +214,7 @@ def to_dispatches(table: Table) -> Dispatches:
         queued_ns=_wide(numbers["queued"]) if timed and "queued" in numbers else None,
         device=numbers.get("device"),
         queue=numbers.get("queue"),
+        stream=numbers.get("stream"),
         correlation=numbers.get("correlation"),
         counters={
             name.removeprefix(COUNTER): column
@@ -266,11 +267,11 @@ def counter_columns(values: Table, row: Ints, rows: int) -> dict[str, NDArray[np
 
 
 def _wide(column: Ints) -> Ints:
-    """Times and sizes, held to where no difference of two overflows. What lay outside stays plainly wrong."""
+    """Times and sizes as int64, clipped so that no difference overflows. A clipped time still fails validation."""
     wide = column.astype(np.int64, copy=False)
     return np.clip(wide, -1, 2**62, out=wide)
 
 
 def _shape(row: Mapping[str, int], fields: Sequence[str]) -> tuple[int, ...]:
-    """Where a file gives only the product of the three sizes, it stands as the first."""
+    """Where a file gives only the product of the three sizes, that becomes the first."""
     return tuple(max(row.get(name, 1), 1) for name in fields) if row.get(fields[0], 0) > 0 else ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...model.kernel import Resources
 from ...model.trace import Trace
-from .tables import csv_text
+from ...text import to_cell
 
 _SHAPES = [f"{shape}_Size_{axis}" for shape in ("Grid", "Workgroup") for axis in "XYZ"]
 _RESOURCES = ("Arch_VGPR", "Accum_VGPR", "SGPR", "LDS_Per_Workgroup", "Scratch_Per_Workitem")
@@ -18,7 +18,7 @@ _CHUNK = 50_000
 
 
 def write_trace_csv(traces: Sequence[Trace], stream: TextIO) -> None:
-    """A column stands only where every process has it, except for counters, whose cells may be empty."""
+    """A column is written only if every process has it, except for counters, whose cells may be empty."""
     traces = [trace for trace in traces if len(trace.dispatches)]
     pids = [trace.pid or 0 for trace in traces]
     # Processes in containers often share a pid, and would read back as one.
@@ -27,7 +27,7 @@ def write_trace_csv(traces: Sequence[Trace], stream: TextIO) -> None:
     counters = list(dict.fromkeys(name for trace in traces for name in trace.dispatches.counters))
     titles = [title for title in tables[0] if all(title in table for table in tables)]
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow([*titles, *map(csv_text, counters)])
+    writer.writerow([*titles, *map(to_cell, counters)])
     for trace, table in zip(traces, tables, strict=True):
         writer.writerows(_rows(trace, [table[title] for title in titles], counters))
 
@@ -36,7 +36,7 @@ def _columns(trace: Trace, pid: int) -> dict[str, tuple[Any, bool]]:
     """Each column's values, and whether they go by kernel rather than by launch."""
     table = trace.dispatches
     by_kernel: dict[str, list[Any]] = {
-        "Kernel_Name": [csv_text(kernel.name) for kernel in table.kernels],
+        "Kernel_Name": [to_cell(kernel.name) for kernel in table.kernels],
         "PID": [pid] * len(table.kernels),
     }
     if any(kernel.grid for kernel in table.kernels):
@@ -53,7 +53,8 @@ def _columns(trace: Trace, pid: int) -> dict[str, tuple[Any, bool]]:
         "DispatchNs": table.queued_ns,
         "Start_Timestamp": table.start_ns,
         "End_Timestamp": table.end_ns,
-        "DurationNs": table.end_ns - table.start_ns if timed else None,  # type: ignore[operator]
+        "DurationNs": table.duration_ns if timed else None,
+        "Stream_ID": table.stream,
     }
     columns: dict[str, tuple[Any, bool]] = {t: (np.array(values, object), True) for t, values in by_kernel.items()}
     return columns | {title: (values, False) for title, values in by_launch.items() if values is not None}

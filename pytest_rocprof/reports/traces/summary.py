@@ -13,9 +13,9 @@ from .tables import CALLS, DURATIONS, SIZE, TOTAL, Column, count, table
 _share = "{:.1%}".format
 _SHARE, _PID, _GPU = Column("share", "Share", _share), Column("pid", "Process", str), Column("device", "GPU", str)
 _GAPS = 5
-#: More counters than this stand one below the other.
+#: With more counters than this, each gets a row instead of a column.
 _COUNTERS_ACROSS = 4
-#: Of more units than this, only the lowest and the highest are shown.
+#: With more units than this, only the lowest and the highest are shown.
 _UNITS_ACROSS = 8
 
 
@@ -56,7 +56,13 @@ def _gpus(summary: Summary, short: Mapping[str, str]) -> Iterator[str]:
     place = [process, _GPU] if summary.processes > 1 else [_GPU]
     times = [Column(f"{title.lower()}_ns", title, format_ns) for title in ("Span", "Busy", "Overlap")]
     columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", _share)]
-    yield table(list(map(vars, summary.gpus)), [*columns, times[2], Column("description", "Device")])
+    columns.append(times[2])
+    if any(gpu.communication_ns for gpu in summary.gpus):
+        columns += [
+            Column("communication_ns", "Collectives", format_ns),
+            Column("exposed_communication_ns", "Exposed", format_ns),
+        ]
+    yield table(list(map(vars, summary.gpus)), [*columns, Column("description", "Device")])
     gaps = sorted(((gpu, gap) for gpu in summary.gpus for gap in gpu.gaps), key=lambda pair: -pair[1].length_ns)
     rows = [
         vars(gpu) | vars(gap) | {"after": short[gap.after], "before": short[gap.before]} for gpu, gap in gaps[:_GAPS]

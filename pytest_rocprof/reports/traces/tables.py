@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TextIO
 
 from ...model.units import format_bytes, format_ns
+from ...text import to_cell
 from ..text import log_safe, printable
 
 Row = Mapping[str, Any]
 FORMATS = ("table", "csv", "json")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Column(NamedTuple):
@@ -55,14 +55,9 @@ def _cell(value: Any, column: Column) -> str:
 
 def write_csv(rows: Iterable[Row], keys: Sequence[str], stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(csv_text, keys))
+    writer.writerow(map(to_cell, keys))
     for row in rows:
-        writer.writerow([csv_text(value) if isinstance(value := row.get(key), str) else value for key in keys])
-
-
-def csv_text(text: str) -> str:
-    """A spreadsheet runs what looks like a formula, unless an apostrophe leads it."""
-    return ("'" if text.lstrip().startswith(_FORMULA_STARTS) else "") + printable(text)
+        writer.writerow([to_cell(value) if isinstance(value := row.get(key), str) else value for key in keys])
 
 
 def write_json(rows: Iterable[Row], stream: TextIO) -> None:

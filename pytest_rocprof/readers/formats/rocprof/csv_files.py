@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from ....errors import InputError
 from ....model.trace import Trace
-from ...io.csv_header import find_header
+from ....text import from_cell
+from ...accumulators import tell_accumulators_apart
+from ...io.csv_header import Header, find_header
 from ...io.csv_repair import text_columns
 from ...io.csv_table import read_csv
 from ...io.source import Source
@@ -17,7 +22,9 @@ _FIELDS = {
     "name": "kernel_name",
     "device": "gpu_id",
     "queue": "queue_id",
+    "stream": "stream_id",
     "pid": "pid",
+    "dispatch": "dispatch_id index",
     "grid_x": "grd grid_size grid_size_x",
     "grid_y": "grid_size_y",
     "grid_z": "grid_size_z",
@@ -34,8 +41,8 @@ _FIELDS = {
     "end": "endns end_timestamp",
 }
 _UNUSED = (
-    "index dispatch_id queue_index tid fbar sig obj wave_size completens durationns correlation_id "
-    "kernel_id node_id stream_id roctx_range data __section __lane"
+    "queue_index tid fbar sig obj wave_size completens durationns correlation_id "
+    "kernel_id node_id roctx_range data __section __lane"
 )
 #: Files joined from several passes number the columns that each pass has.
 _REPEAT = re.compile(r"\.?\d+$")
@@ -64,10 +71,31 @@ class LegacyCsv:
     def read(self, source: Source) -> list[Trace]:
         header = find_header(source)
         assert header is not None
-        remarks = text_columns(source, header)
-        columns = {
-            name: position
-            for name, position in locate_columns(header.titles).items()
-            if not (source.brief and name in DETAILS) and not (is_float(name) and position in remarks)
-        }
-        return to_traces({"kernels": read_csv(source, header, columns)})
+        header = replace(header, titles=tell_accumulators_apart(header.titles))
+        try:
+            return _read(source, header)
+        except InputError:
+            # Version 1 of rocprofv2's file plugin names `sig` and `obj` in the header, but writes no values for them.
+            shorter = replace(header, titles=[t for t in header.titles if column_key(t) not in ("sig", "obj")])
+            if len(shorter.titles) == len(header.titles) - 2:
+                with suppress(InputError):
+                    traces = _read(source, shorter)
+                    source.warn(
+                        "its rows lack the columns sig and obj, a known fault of rocprofv2. The others were read."
+                    )
+                    return traces
+            raise
+
+
+def _read(source: Source, header: Header) -> list[Trace]:
+    # Our own `convert` writes this layout too, and only it puts the name and the pid first.
+    spell = from_cell if header.keys[:2] == ["kernelname", "pid"] else str
+    remarks = text_columns(source, header)
+    columns = {
+        name: position
+        for name, position in locate_columns(list(map(spell, header.titles))).items()
+        if not (source.brief and name in DETAILS) and not (is_float(name) and position in remarks)
+    }
+    table = read_csv(source, header, columns)
+    table.labels["name"] = table.labels["name"].renamed(spell)
+    return to_traces({"kernels": table})

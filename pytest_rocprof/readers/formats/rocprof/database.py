@@ -7,7 +7,7 @@ import numpy as np
 from ....model.trace import Trace
 from ...io.database import Database, quoted
 from ...io.table import Table, stack
-from ..conventions import is_kernel, is_memory_operation, to_traces
+from ..conventions import only_copies, to_traces
 from .csv_files import locate_columns
 
 _SPAN = {"name": "name", "start": "beginns", "end": "endns"}
@@ -26,19 +26,21 @@ def read(database: Database) -> list[Trace]:
 
     operations, copies = select("OPS", _OPERATION), select("COPY", _OPERATION)
     kernels = stack([_kernels(database, table) for table in ("KERN", "A")])
-    if operations.rows:
-        kernels = kernels if "start" in kernels.numbers else operations.where("name", is_kernel)
-        copies = stack([copies, operations.where("name", is_memory_operation)])
-    tables = {"kernels": kernels, "copies": copies}
+    from_operations = bool(operations.rows) and "start" not in kernels.numbers
+    hip = select("HIP", {**_SPAN, "thread": "tid", "correlation": "index"})
+    tables = {
+        "kernels": operations if from_operations else kernels,
+        "copies": copies if from_operations else stack([copies, only_copies(operations)]),
+        "calls": hip,
+    }
     if not database.source.brief:
-        hip = select("HIP", {**_SPAN, "thread": "tid", "correlation": "index"})
         hsa = select("HSA", {**_SPAN, "thread": "tid"})
         # An operation's index is that of its HIP call.
         hsa.numbers["correlation"] = np.zeros(hsa.rows, np.int64)
         tables |= {"calls": stack([hip, hsa]), "ranges": select("rocTX", {**_SPAN, "thread": "tid"})}
         if "name" in tables["ranges"].labels:
             tables["ranges"].labels["name"] = tables["ranges"].labels["name"].renamed(lambda name: name.strip('"'))
-    return to_traces(tables)
+    return to_traces(tables, roctracer=from_operations)
 
 
 def _kernels(database: Database, table: str) -> Table:

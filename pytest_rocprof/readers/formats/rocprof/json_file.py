@@ -7,13 +7,13 @@ from typing import Any
 
 from ....model.device import Device
 from ....model.trace import Trace
-from ...io.table import Records, Table
-from ..conventions import assign_device, is_kernel, is_memory_operation, to_traces
+from ...io.table import Records, Table, stack
+from ..conventions import assign_device, only_copies, to_traces
 from .csv_files import locate_columns
 
 _Event = Mapping[str, Any]
 _SPAN = ("name", "start", "end", "thread")
-#: The timeline's sections, which stand as each event's `pid`.
+#: The timeline's sections, which each event gives as its `pid`.
 _RANGES, _COPIES = "0", "1"
 
 
@@ -35,16 +35,14 @@ def read(events: Sequence[_Event], system: Mapping[str, str]) -> list[Trace]:
         span = name.strip('"'), args["BeginNs"], args["EndNs"], args.get("tid", 0)
         if "dev-id" in args or section == _COPIES:
             place = args.get("dev-id", 0), args.get("queue-id", 0), args.get("proc-id", args.get("pid", 0))
-            if is_memory_operation(name) or section == _COPIES:
-                records.add("copies", *span, *place)
-            elif is_kernel(name):
-                records.add("kernels", *span, *place)
+            records.add("copies" if section == _COPIES else "kernels", *span, *place)
         else:
             records.add("ranges" if section == _RANGES else "calls", *span)
     tables = records.tables()
     if dispatches:
+        tables["copies"] = stack([tables["copies"], only_copies(tables["kernels"])])
         tables["kernels"] = _kernels(dispatches)
-    traces = to_traces(tables)
+    traces = to_traces(tables, roctracer=not dispatches)
     assign_device(traces, _gpus(system))
     return traces
 

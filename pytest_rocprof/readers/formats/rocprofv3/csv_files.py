@@ -1,4 +1,4 @@
-"""rocprofv3's CSV output, ROCm 6.2 and later: one file for each kind of record, joined by the prefix they share."""
+"""The CSV files of rocprofv3 and of `rocpd convert`: one for each kind of record, joined by the prefix they share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...io.csv_table import read_csv
 from ...io.source import Source
 from ...io.table import DETAILS, Table, counter_columns, distinct_rows, locate, positions_in, stack
 from ...validation import CLOCK_SKEW_NS
-from ..conventions import agent_number, amd_device, to_trace
+from ..conventions import agent_number, amd_device, by_guid, to_trace
 
 _TIMES = {"start": "start_timestamp", "end": "end_timestamp", "correlation": "correlation_id"}
 _DISPATCH = {
@@ -21,6 +21,7 @@ _DISPATCH = {
     "name": "kernel_name",
     "agent": "agent_id",
     "queue": "queue_id",
+    "stream": "stream_id",
     "dispatch": "dispatch_id",
     "grid_x": "grid_size_x grid_size",
     "grid_y": "grid_size_y",
@@ -61,19 +62,22 @@ _KINDS = {
     "agents": (
         "agent_type node_id name",
         {"kind": "agent_type", "node": "logical_node_id node_id", "name": "name", "product": "product_name"}
-        | {"units": "cu_count", "card": "gpu_id"},
+        | {"units": "cu_count", "card": "gpu_id", "vendor": "vendor_id", "chip": "device_id"},
     ),
 }
-#: In a folder, the first of these that a process has stands for them all.
+#: In a folder, the first of these that a process has is read together with the others.
 _FILES = (
     "kernel_trace",
     "counter_collection",
+    "counter_collection_trace",
     "memory_copy_trace",
     "memory_allocation_trace",
     *(f"{api}_api_trace" for api in ("marker", "hip", "hsa", "rccl", "rocdecode", "rocjpeg")),
+    "regions_trace",
     "agent_info",
 )
 FILE_NAME = re.compile(rf"(.*?)({'|'.join(_FILES)})\.csv(\.gz)?", re.DOTALL)
+_UNNAMED_RANGE = re.compile(r"roctx(Thread|Process)RangeA")
 _NO_RANGE = re.compile(r"MARKER_(CONTROL|NAME)", re.IGNORECASE)
 
 
@@ -89,14 +93,16 @@ class Rocprofv3Csv:
             return []
         kinds = [(file, _kind(find_header(file))) for file in files]
         named = _kind(find_header(source)) if source.named else None
-        joins = sum(kind in ("kernels", "counters") for _, kind in kinds) > 1 or named == "counters"
         found: dict[str, list[Table]] = {kind: [] for kind in _KINDS}
+        # Correlation ids join files, so a kernel file on its own has no use for them in a summary.
+        joins = sum(kind in ("kernels", "counters", "calls") for _, kind in kinds) > 1
         for file, kind in kinds:
             if kind is None:
                 raise file.cut_short("it has no header that rocprofv3 writes")
-            if kind == named or not (source.brief and kind in ("calls", "allocations")):
+            if kind == named or not source.brief or kind != "allocations":
                 found[kind].append(_read(file, kind, ids=joins or kind == "counters"))
-        return _join(source, {kind: stack(tables) for kind, tables in found.items()}, named)
+        processes = by_guid({kind: stack(tables) for kind, tables in found.items()})
+        return [trace for tables in processes for trace in _join(source, tables, named)]
 
 
 def _kind(header: Header | None) -> str | None:
@@ -121,14 +127,14 @@ def _files_of_process(source: Source) -> list[Source]:
 def _read(source: Source, kind: str, *, ids: bool) -> Table:
     header = find_header(source)
     assert header is not None
-    columns = locate(_KINDS[kind][1], header.titles)
+    # In ROCm 7.0, `rocpd convert` gives the guids of its counter file the title Pid.
+    guid = "guid pid" if header.has("process_id") else "guid"
+    columns = locate({**_KINDS[kind][1], "guid": guid}, header.titles)
     if header.has("counter_name") != header.has("counter_value") or "name" not in columns:
         raise source.error(
             "it lacks one of Kernel_Name, Counter_Name and Counter_Value. Use the file as it was written."
         )
-    unwanted = set() if ids else {"dispatch"}
-    if source.brief:
-        unwanted |= DETAILS if ids else {*DETAILS, "correlation"}
+    unwanted = (DETAILS if ids else {*DETAILS, "correlation"}) if source.brief else ()
     table = read_csv(source, header, {name: at for name, at in columns.items() if name not in unwanted})
     if kind == "counters" and not all(map(str.strip, table.labels["counter"].texts)):
         raise source.error("a row has no Counter_Name. Use the file as it was written.")
@@ -139,11 +145,14 @@ def _read(source: Source, kind: str, *, ids: bool) -> Table:
 
 
 def _join(source: Source, tables: dict[str, Table], named: str | None) -> list[Trace]:
-    calls = tables["calls"]
+    calls, paused = tables["calls"], False
     if calls.rows:
+        paused = calls.where("kind", lambda domain: domain.upper().startswith("MARKER_CONTROL")).rows > 0
         markers = calls.where("kind", lambda domain: domain.upper().startswith("MARKER"))
         tables["ranges"] = markers.where("kind", lambda domain: not _NO_RANGE.match(domain))
         tables["calls"] = calls.where("kind", lambda domain: not domain.upper().startswith("MARKER"))
+        if tables["ranges"].where("name", _UNNAMED_RANGE.fullmatch).rows:
+            source.warn("`rocpd convert` has left out the names of its ranges. To use them, pass the database instead.")
     counted = [_by_dispatch(source, values) for values in tables["counters"].by_process().values()]
     launches = _launches(source, tables["kernels"], counted, named)
     traces = []
@@ -151,6 +160,7 @@ def _join(source: Source, tables: dict[str, Table], named: str | None) -> list[T
         own = {**tables, "kernels": kernels} if position == 0 else {"kernels": kernels}
         trace = to_trace(own, _pid(source, [kernels, calls]))
         trace.devices = _devices(tables["agents"], kernels)
+        trace.skipped_ids = 0 if paused else trace.skipped_ids
         traces.append(trace)
     return traces
 
@@ -221,11 +231,10 @@ def _devices(agents: Table, kernels: Table) -> dict[int, Device]:
     if not agents.rows:
         return {}
     gpus = agents.where("kind", lambda kind: kind.upper() == "GPU")
-    texts = {name: labels.map(str, np.object_).tolist() for name, labels in gpus.labels.items()}
-    products = texts.get("product", [""] * gpus.rows)
-    units, cards = (gpus.numbers.get(name, np.zeros(gpus.rows, int)) for name in ("units", "card"))
+    columns = {name: labels.map(str, np.object_) for name, labels in gpus.labels.items()} | gpus.numbers
+    titles = {name: known.split()[0] for name, known in _KINDS["agents"][1].items() if name in columns}
     relative = "agent" in kernels.labels and any(
         text.upper().startswith("GPU") for text in kernels.labels["agent"].texts
     )
     keys = range(gpus.rows) if relative else gpus.numbers["node"].tolist()
-    return {key: amd_device(products[n], texts["name"][n], units[n], cards[n]) for n, key in enumerate(keys)}
+    return {key: amd_device({title: columns[name][n] for name, title in titles.items()}) for n, key in enumerate(keys)}

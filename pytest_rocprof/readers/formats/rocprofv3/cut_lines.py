@@ -1,4 +1,4 @@
-"""A CSV file that was cut between two lines looks whole, but the statistics written with it know better."""
+"""A CSV file that was cut between two lines looks whole, but the statistics beside it count more dispatches."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .csv_files import FILE_NAME
 
 
 def check_against_statistics(source: Source, traces: Sequence[Trace]) -> None:
-    """Statistics that lack one of the trace's launches are of another run, and say nothing."""
+    """Statistics that lack one of the trace's launches belong to another run, and are ignored."""
     statistics = _statistics_beside(source)
     if statistics is None or any(trace.serialised or trace.dispatches.start_ns is None for trace in traces):
         return
@@ -45,8 +45,8 @@ def _statistics_beside(source: Source) -> Source | None:
 def _listed_calls(statistics: Source) -> Counter[str]:
     reader, calls = StatsCsv(), Counter[str]()
     try:
-        totals = reader.read(statistics)[0].totals if reader.accepts(statistics) else []
-    except InputError:  # It is reported where it is itself among the inputs.
+        totals = [t for trace in reader.read(statistics) for t in trace.totals] if reader.accepts(statistics) else []
+    except InputError:  # It is reported if it is one of the inputs itself.
         totals = []
     for total in totals:
         calls[canonical(total.name)] += total.calls

@@ -16,7 +16,7 @@ from .json_counters import add_counters
 _ROOT = "rocprofiler-sdk-tool"
 _GPU = 2
 _SPAN = ("name", "start", "end", "correlation", "thread")
-_KERNEL = (*_SPAN, "device", "queue", *GRID, *BLOCK, *Resources._fields)
+_KERNEL = (*_SPAN, "device", "queue", "stream", "dispatch", *GRID, *BLOCK, *Resources._fields)
 
 _Record = dict[str, Any]
 
@@ -67,13 +67,8 @@ class _Process:
             "ranges": Table.of(_SPAN, self._ranges()),
         }
         trace = to_trace(tables, int(self._document.get("metadata", {}).get("pid", 0)) or None)
-        trace.devices = {
-            int(self._agent(a, "id")): amd_device(
-                a.get("product_name"), a.get("name"), a.get("cu_count", 0), a.get("gpu_id")
-            )
-            for a in self._document.get("agents", [])
-            if a.get("type") == _GPU
-        }
+        gpus = [agent for agent in self._document.get("agents", []) if agent.get("type") == _GPU]
+        trace.devices = {int(self._agent(agent, "id")): amd_device(agent) for agent in gpus}
         if counted:
             add_counters(trace.dispatches, dispatches, counted, self._document["counters"])
             trace.serialised = True
@@ -86,6 +81,8 @@ class _Process:
             *_span(symbol.get("formatted_kernel_name") or symbol["kernel_name"], record),
             self._agent(info, "agent_id"),
             info.get("queue_id", {}).get("handle", 0),
+            record.get("stream_id", {}).get("handle", 0),
+            info.get("dispatch_id", 0),
             *(info.get(size, {}).get(axis, 0) for size in ("grid_size", "workgroup_size") for axis in "xyz"),
             *(symbol.get(f"{registers}_count", -1) for registers in ("arch_vgpr", "accum_vgpr", "sgpr")),
             info.get("group_segment_size", -1),

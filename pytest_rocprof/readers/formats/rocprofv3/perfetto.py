@@ -9,7 +9,7 @@ from ....model.trace import Trace
 from ...io.protobuf import TruncatedError, fields
 from ...io.source import Source
 from ...io.table import Records
-from ..conventions import agent_number, to_trace
+from ..conventions import agent_number, to_traces
 
 # Field numbers of Perfetto's TracePacket,
 _TIMESTAMP, _SEQUENCE, _EVENT, _INTERNED, _FLAGS = 8, 10, 11, 12, 13
@@ -21,10 +21,12 @@ _BEGIN, _END = 1, 2
 _CATEGORIES, _NAMES, _ANNOTATION_NAMES = 1, 2, 3
 # and BufferStats: chunks overwritten, and chunks discarded.
 _LOSSES = (3, 18)
+# Those of TrackDescriptor.
+_UUID, _PROCESS, _PARENT = 1, 3, 5
 
-_SPAN = ("name", "start", "end", "correlation", "thread")
+_SPAN = ("name", "start", "end", "correlation", "thread", "pid")
 _FIELDS = {
-    "kernels": (*_SPAN, "device", "queue", "grid_x", "block_x", "lds_bytes", "scratch_bytes"),
+    "kernels": (*_SPAN, "device", "queue", "stream", "grid_x", "block_x", "lds_bytes", "scratch_bytes"),
     "copies": (*_SPAN, "device", "source_device", "size"),
     "calls": _SPAN,
     "ranges": _SPAN,
@@ -58,7 +60,7 @@ class Perfetto:
                     source.progress(done / len(content))
         except TruncatedError:
             raise source.cut_short("it ends within a packet") from None
-        return [session.trace()]
+        return session.traces()
 
 
 class _Slice(NamedTuple):
@@ -66,6 +68,7 @@ class _Slice(NamedTuple):
     name: str
     start_ns: int
     notes: dict[str, Any]
+    track: int
 
 
 class _Session:
@@ -74,7 +77,8 @@ class _Session:
         self._records = Records(_FIELDS)
         self._interned: dict[int, dict[tuple[int, int], str]] = defaultdict(dict)
         self._open: dict[tuple[int, int], list[_Slice]] = defaultdict(list)
-        self._pid: int | None = None
+        #: The process of each track. A file from `rocpd convert` can hold several.
+        self._pids: dict[int, int] = {}
         self._awaits_statistics = self._has_counters = False
         self._lost = 0
 
@@ -90,9 +94,11 @@ class _Session:
                 self._interned[sequence][table, values[1]] = _text(values.get(2, b""))
         if _EVENT in packet:
             self._event(sequence, packet.get(_TIMESTAMP, 0), list(fields(packet[_EVENT])))
-        elif _TRACK in packet and self._pid is None:
-            process = dict(fields(packet[_TRACK])).get(3)
-            self._pid = int(dict(fields(process))[1]) if process else None
+        elif _TRACK in packet:
+            track = dict(fields(packet[_TRACK]))
+            pid = dict(fields(track[_PROCESS]))[1] if _PROCESS in track else self._pids.get(track.get(_PARENT, -1))
+            if pid is not None:
+                self._pids[track.get(_UUID, 0)] = int(pid)
         elif _CONFIG in packet:
             self._awaits_statistics = True
         elif _STATISTICS in packet:
@@ -100,14 +106,15 @@ class _Session:
             buffers = [dict(fields(value)) for number, value in fields(packet[_STATISTICS]) if number == 1]
             self._lost = sum(buffer.get(number, 0) for buffer in buffers for number in _LOSSES)
 
-    def trace(self) -> Trace:
+    def traces(self) -> list[Trace]:
         if self._awaits_statistics:
             raise self._source.cut_short("it lacks the statistics that end a Perfetto session")
         if not self._lost and any(self._open.values()):
             raise self._source.cut_short("some of its slices never end")
-        trace = to_trace(self._records.tables(), self._pid)
-        trace.serialised, trace.dropped = self._has_counters, self._lost
-        return trace
+        traces = to_traces(self._records.tables())
+        for trace in traces:
+            trace.pid, trace.serialised, trace.dropped = trace.pid or None, self._has_counters, self._lost
+        return traces
 
     def _event(self, sequence: int, time_ns: int, members: list[tuple[int, Any]]) -> None:
         event, interned = dict(members), self._interned[sequence]
@@ -121,22 +128,25 @@ class _Session:
                 notes[key] = next(iter(note.values()), 0)
             category = interned.get((_CATEGORIES, event.get(_CATEGORY_ID, 0))) or _text(event.get(_CATEGORY, b""))
             name = interned.get((_NAMES, event.get(_NAME_ID, 0))) or _text(event.get(_NAME, b""))
-            stack.append(_Slice(category, name, time_ns, notes))
+            stack.append(_Slice(category, name, time_ns, notes, event.get(_TRACK_ID, 0)))
 
     def _record(self, opened: _Slice, end_ns: int) -> None:
         """The annotated times come first: ends pair up wrongly where slices of one track overlap."""
-        category, name, start_ns, notes = opened
+        category, name, start_ns, notes, track = opened
+        pid = self._pids.get(track) or next(iter(self._pids.values()), 0)
 
         def numbers(*keys: str, default: int = 0) -> list[int]:
             values = [notes.get(key, default) for key in keys]
             return [value if isinstance(value, int) else agent_number(_text(value)) for value in values]
 
-        span = name, notes.get("begin_ns", start_ns), notes.get("end_ns", end_ns), *numbers("corr_id", "tid")
+        span = name, notes.get("begin_ns", start_ns), notes.get("end_ns", end_ns), *numbers("corr_id", "tid"), pid
         if category.endswith("kernel_dispatch"):
             # Counters are the only floats here. ROCm 7.0 writes their sum over the whole run, so they are not read.
             self._has_counters |= any(isinstance(value, float) for value in notes.values())
             sizes = numbers("group_segment_size", "private_segment_size", default=-1)
-            self._records.add("kernels", *span, *numbers("agent", "queue", "grid_size", "workgroup_size"), *sizes)
+            self._records.add(
+                "kernels", *span, *numbers("agent", "queue", "stream_ID", "grid_size", "workgroup_size"), *sizes
+            )
         elif category.endswith("memory_copy"):
             self._records.add("copies", *span, *numbers("dst_agent", "src_agent", "copy_bytes"))
         elif category.endswith("_api"):

@@ -11,7 +11,8 @@ from ....model.device import Device
 from ....model.trace import Trace
 from ...io.database import Database
 from ...io.table import DETAILS, Labels, Table, counter_columns, distinct_rows, look_up, positions_in, stack
-from ..conventions import amd_device, to_traces
+from ...validation import LAUNCH_SQL
+from ..conventions import amd_device, by_guid, to_traces
 
 _SPAN = {"start": "start", "end": "end", "pid": "pid", "correlation": "stack_id"}
 _KERNEL = {
@@ -19,6 +20,7 @@ _KERNEL = {
     "name": "name kernel_name",
     "device": "agent_abs_index",
     "queue": "queue_id",
+    "stream": "stream_id",
     "dispatch": "dispatch_id",
     **{f"grid_{axis}": f"grid_{axis} grid_size_{axis}" for axis in "xyz"},
     **{f"block_{axis}": f"workgroup_{axis} workgroup_size_{axis}" for axis in "xyz"},
@@ -32,12 +34,13 @@ _KERNEL = {
 _DISPATCH_TIMES = {"symbol": "kernel_id", "agent_id": "agent_id", "start": "start", "end": "end"}
 _DISPATCH_DETAILS = {
     "event": "event_id",
-    "queue": "queue_id",
     **{f"grid_{axis}": f"grid_size_{axis}" for axis in "xyz"},
     **{f"block_{axis}": f"workgroup_size_{axis}" for axis in "xyz"},
     "lds_bytes": "group_segment_size",
     "scratch_bytes": "private_segment_size",
 }
+#: Read wherever the table has them, because damage shows in them.
+_DISPATCH_IDS = {"dispatch": "dispatch_id", "queue": "queue_id", "stream": "stream_id"}
 _SYMBOL_REGISTERS = {"vgpr": "arch_vgpr_count", "agpr": "accum_vgpr_count", "sgpr": "sgpr_count"}
 _COUNTER = {"pid": "pid", "dispatch": "dispatch_id", "counter": "counter_name", "value": "value"}
 _COPY = {**_SPAN, "name": "name", "size": "size"} | {
@@ -55,42 +58,52 @@ def holds(database: Database) -> bool:
 def read(database: Database) -> list[Trace]:
     if not {"start", "end"} <= set(database.columns("kernels")):
         raise database.source.cut_short("it has no `kernels` view, which rocprofv3 adds")
-    brief = database.source.brief
-    values = _counter_values(database)
-    kernels = _from_tables(database, ids=bool(values.rows)) or _from_view(database)
-    if values.rows:
-        _add_counters(kernels, values)
-    tables = {"kernels": kernels, "copies": database.select("memory_copies", _COPY)}
+    [(dispatches,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
+    # More launch calls than kernels is a sign of lost records, which needs the calls themselves.
+    brief = database.source.brief and database.count("regions", f"name {LAUNCH_SQL}") <= dispatches
+    several = database.count("rocpd_info_process", "1") != 1
+    guid = {"guid": "guid"} if several else {}
+    kernels = None if several else _from_tables(database, brief)
+    tables = {
+        "kernels": kernels or _from_view(database, brief, guid, dispatches),
+        "copies": database.select("memory_copies", _COPY | guid),
+        "values": _counter_values(database, guid),
+    }
     if not brief:
-        tables["allocations"] = database.select("memory_allocations", {**_SPAN, "name": "type", "size": "size"})
-        tables["calls"] = database.select("regions", _CALL, f"WHERE NOT {_IS_MARKER}")
-        tables["ranges"] = _ranges(database)
-    traces, devices = to_traces(tables), _devices(database)
+        tables["allocations"] = database.select("memory_allocations", _SPAN | guid | {"name": "type", "size": "size"})
+        tables["calls"] = database.select("regions", _CALL | guid, f"WHERE NOT {_IS_MARKER}")
+        tables["ranges"] = _ranges(database, guid)
+    traces, devices = [], _devices(database)
+    for own in by_guid(tables):
+        if (values := own.pop("values")).rows:
+            _add_counters(own["kernels"], values)
+        traces += to_traces(own)
+    paused = any(trace.skipped_ids for trace in traces) and database.count("regions", "category LIKE 'MARKER_CONTROL%'")
     for trace in traces:
-        trace.devices = devices
+        trace.devices, trace.skipped_ids = devices, 0 if paused else trace.skipped_ids
     return traces
 
 
-def _counter_values(database: Database) -> Table:
+def _counter_values(database: Database, guid: dict[str, str]) -> Table:
     """The view walks through every dispatch even where there is no counter."""
     if database.columns("rocpd_pmc_event") and not database.rows("SELECT 1 FROM rocpd_pmc_event LIMIT 1"):
         return Table()
-    return database.select("counters_collection", _COUNTER)
+    return database.select("counters_collection", _COUNTER | guid)
 
 
-def _from_view(database: Database) -> Table:
-    fields = {name: columns for name, columns in _KERNEL.items() if not (database.source.brief and name in DETAILS)}
-    [(rows,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
-    kernels = database.select("kernels", fields, expected_rows=rows)
+def _from_view(database: Database, brief: bool, guid: dict[str, str], rows: int) -> Table:
+    fields = {name: columns for name, columns in _KERNEL.items() if not (brief and name in DETAILS)}
+    kernels = database.select("kernels", fields | guid, expected_rows=rows)
     if kernels.rows < rows:
         raise database.source.cut_short(f"its `kernels` view has only {kernels.rows:,} of {rows:,} dispatches")
     return kernels
 
 
-def _from_tables(database: Database, *, ids: bool) -> Table | None:
-    """What `kernels` holds, without its seven joins. None for an unknown layout, or where processes share ids."""
-    brief = database.source.brief
-    columns = _DISPATCH_TIMES | ({"dispatch": "dispatch_id"} if ids else {}) | ({} if brief else _DISPATCH_DETAILS)
+def _from_tables(database: Database, brief: bool) -> Table | None:
+    """What the `kernels` view holds for a single process, without its seven joins. None for an unknown layout."""
+    present = database.columns("rocpd_kernel_dispatch")
+    ids = {name: column for name, column in _DISPATCH_IDS.items() if column in present}
+    columns = _DISPATCH_TIMES | ids | ({} if brief else _DISPATCH_DETAILS)
     registers = {} if brief else _SYMBOL_REGISTERS
     needed = {
         "rocpd_kernel_dispatch": ["id", *columns.values()],
@@ -99,7 +112,7 @@ def _from_tables(database: Database, *, ids: bool) -> Table | None:
         "rocpd_event": [] if brief else ["id", "stack_id"],
     }
     processes = database.select("rocpd_info_process", {"pid": "pid"})
-    if processes.rows != 1 or any(set(names) - set(database.columns(table)) for table, names in needed.items()):
+    if "dispatch" not in ids or any(set(names) - set(database.columns(table)) for table, names in needed.items()):
         return None
     # A duration has fewer digits than an end, and is so much quicker to pass on.
     table = database.integers("rocpd_kernel_dispatch", columns | {"end": "`end` - start"})
@@ -128,9 +141,9 @@ def _add_counters(kernels: Table, values: Table) -> None:
     kernels.numbers.update(counter_columns(values, row, kernels.rows))
 
 
-def _ranges(database: Database) -> Table:
+def _ranges(database: Database, guid: dict[str, str]) -> Table:
     """A range is named for the call that opened it, and has its own text in `extdata`."""
-    fields = {**_CALL, "kind": "extdata"}
+    fields = {**_CALL, **guid, "kind": "extdata"}
     table = database.select("regions", fields, "WHERE category LIKE 'MARKER_CORE%'")
     if table.rows and "kind" in table.labels:
         messages = table.labels["kind"].map(lambda text: _details(text).get("message"), np.object_)
@@ -148,10 +161,9 @@ def _devices(database: Database) -> dict[int, Device]:
     rows = database.rows(
         f"SELECT absolute_index, product_name, name, {details} FROM rocpd_info_agent WHERE type = 'GPU'"
     )
-    agents = [(index, product, name, _details(extra)) for index, product, name, extra in rows]
     return {
-        int(index): amd_device(product, name, more.get("cu_count", 0), more.get("gpu_id"))
-        for index, product, name, more in agents
+        int(index): amd_device(_details(extra) | {"product_name": product, "name": name})
+        for index, product, name, extra in rows
     }
 
 
