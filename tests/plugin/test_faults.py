@@ -74,6 +74,33 @@ def test_an_interrupt_leaves_nothing_behind(project, number):
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
+def test_nothing_outlives_a_pytest_that_is_killed(project):
+    project.tests("""
+        import signal, subprocess
+        def test_it(gpu_profile):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            ran(subprocess.Popen(["sleep", "60"]).pid)
+            ran(subprocess.Popen(["/bin/sleep", "60"], start_new_session=True, env={}).pid)
+            orphan = 'sleep 60 >/dev/null & echo $!'
+            ran(subprocess.check_output(["sh", "-c", orphan], start_new_session=True, text=True).strip())
+            ran(os.getpid())
+            time.sleep(60)
+    """)
+    command = [sys.executable, "-m", "pytest", "--rocprof"]
+    with subprocess.Popen(command, cwd=project.folder, env=project.environment(), stdout=subprocess.PIPE) as session:
+        assert eventually(lambda: len(project.ran) == 4)
+        assert all(map(is_alive, project.ran))
+        session.kill()
+    assert eventually(lambda: not any(map(is_alive, project.ran)) and not project.leftovers)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 40
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
 def test_a_spent_time_budget_makes_unmeasured_tests_errors(project):
     project.tests("""
         def test_it(gpu_profile): kernel("k")

@@ -1,8 +1,7 @@
-"""Runs one child under watch, and leaves nothing of it behind."""
+"""Runs one child process, and makes sure that neither it nor its descendants outlive the gate."""
 
 from __future__ import annotations
 
-import os
 import signal
 import subprocess
 import threading
@@ -14,10 +13,9 @@ from typing import NamedTuple
 from ...backends.protocol import Launch
 from ...errors import MeasureError
 from ..ipc import JOB_VARIABLE
+from .reaper import end_family, signal_group, watchdog
 
 _POLL_S = 0.05
-#: Time for a launcher such as srun or torchrun to pass the signal on.
-_GRACE_S = 2
 
 
 class Ending(NamedTuple):
@@ -37,27 +35,22 @@ class Ending(NamedTuple):
         return f"exited with status {self.status}"
 
 
-def run_watched(launch: Launch, cwd: Path, output: Path, watch: Callable[[], str]) -> Ending:
-    """Run until the child ends, or until `watch` gives a reason to end it."""
-    try:
-        with output.open("wb") as file:
-            child = subprocess.Popen(
-                launch.command,
-                cwd=cwd,
-                env=launch.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-                start_new_session=True,
-            )
-    except OSError as error:
-        raise MeasureError(f"cannot start {launch.command[0]}: {error.strerror}. Check its name and PATH.") from None
+def run_watched(launch: Launch, cwd: Path, output: Path, watch: Callable[[], str], job: Path | None = None) -> Ending:
+    """Run until the child ends, or until `watch` gives a reason to end it. `job` is its job's file, if it has one."""
+    mark, folder = (f"{JOB_VARIABLE}={job}", str(job.parent)) if job else ("", "")
     stopped = ""
-    try:
-        while not _ends_within(child, _POLL_S) and not (stopped := watch()):
-            pass
-    finally:
-        _end_all(child, launch.environment.get(JOB_VARIABLE))
+    with watchdog(mark, folder) as guard:
+        child = _start(launch, cwd, output)
+        try:
+            guard(child.pid)
+            while not _ends_within(child, _POLL_S) and not (stopped := watch()):
+                pass
+        finally:
+            if child.poll() == 0:  # A daemon that it started on purpose, such as a compiler cache, may stay.
+                signal_group(child.pid, signal.SIGKILL)
+            else:
+                end_family(child.pid, mark)
+            child.wait()
     return Ending(child.returncode, stopped)
 
 
@@ -83,28 +76,17 @@ def _ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
     return child.returncode is not None
 
 
-def _end_all(child: subprocess.Popen[bytes], job: str | None) -> None:
-    cut_short = child.poll() != 0
+def _start(launch: Launch, cwd: Path, output: Path) -> subprocess.Popen[bytes]:
     try:
-        if child.returncode is None:
-            _signal_group(child, signal.SIGTERM)
-            _ends_within(child, _GRACE_S)
-    finally:  # A second Ctrl-C only skips the wait.
-        _signal_group(child, signal.SIGKILL)
-        if cut_short and job:
-            _kill_strays(job)
-        child.wait()
-
-
-def _signal_group(child: subprocess.Popen[bytes], number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, number)
-
-
-def _kill_strays(job: str) -> None:
-    """Descendants that left the group, as torchrun's ranks do, still carry this job's variable."""
-    mark = os.fsencode(f"{JOB_VARIABLE}={job}")
-    for environ in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if mark in environ.read_bytes().split(b"\0"):
-                os.kill(int(environ.parent.name), signal.SIGKILL)
+        with output.open("wb") as file:
+            return subprocess.Popen(
+                launch.command,
+                cwd=cwd,
+                env=launch.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise MeasureError(f"cannot start {launch.command[0]}: {error.strerror}. Check its name and PATH.") from None

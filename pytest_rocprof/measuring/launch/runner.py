@@ -69,11 +69,15 @@ class ProcessRunner:
             yield job
 
     def run(self, command: Sequence[str], job: Job, watch: Callable[[], str]) -> Ending:
-        environment = {**self.environment, JOB_VARIABLE: str(job.write())}
+        job_file = job.write()
+        environment = {**self.environment, JOB_VARIABLE: str(job_file)}
         inner = self.backend.launch(command, environment, job.request)
         launch = Launch([*self.launcher, *inner.command], inner.environment)
-        output = _output_file(job)
-        return run_watched(launch, self.cwd, output, lambda: "was cancelled" if self.cancelled.is_set() else watch())
+
+        def reason_to_stop() -> str:
+            return "was cancelled" if self.cancelled.is_set() else watch()
+
+        return run_watched(launch, self.cwd, _output_file(job), reason_to_stop, job_file)
 
     def explained(self, problem: str, job: Job, advice: str = "") -> str:
         """The problem, the backend's remedy for it or else `advice`, and the end of what the process printed."""
