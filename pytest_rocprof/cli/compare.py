@@ -11,10 +11,11 @@ from pathlib import Path
 from .. import store
 from ..analysis.comparison.runs import compare_runs
 from ..analysis.comparison.values import Comparison, Result, Verdict
-from ..errors import UsageError
+from ..errors import InputError, UsageError
 from ..model.identity import differs_only_in_device, is_guess, same_kind
 from ..model.merge import merge
 from ..model.run import IMPORTED, TIMINGS, Run, collector_paused, typeable_id
+from ..store.runs import holds_resources
 from . import run_inputs, verdicts
 from .traces.columns import add_columns, columns_of
 
@@ -43,6 +44,11 @@ def run(args: argparse.Namespace) -> int:
     new = {file.resolve() for path in after for file in store.find_runs(path)}
     if old != new and (both := old & new):
         raise UsageError(f"{min(both)} is on both sides, which would hide a change. Keep each side in its own folder.")
+    if new and not old and len(before) == 1 and _holds_no_times(before[0]):
+        raise InputError(
+            f"there is no baseline at {before[0]}, so nothing was compared. Check the path, or record one with "
+            f"`{shlex.join(_accept(after, before[0]))}`, and commit it."
+        )
     current = run_inputs.read_merged(after, by_range=args.by_range, columns=columns_of(args))
     chosen = _baselines(stored, current, args)
     baseline = merge(chosen.values())
@@ -50,8 +56,17 @@ def run(args: argparse.Namespace) -> int:
     if len(chosen) > len(before):
         comparison = replace(comparison, notes=(*comparison.notes, f"The baseline pools {len(chosen)} stored runs."))
     updatable = old and new and len(chosen) == 1 and same_kind(baseline, current)
-    accept = ["rocprof-gate", "accept", *map(str, after), f"--baseline={min(chosen)}"] if updatable else []
+    accept = _accept(after, min(chosen)) if updatable else []
     return verdicts.present(_with_commands(comparison, accept, args), current, args)
+
+
+def _accept(runs: Sequence[Path], baseline: Path) -> list[str]:
+    return ["rocprof-gate", "accept", *map(str, runs), f"--baseline={baseline}"]
+
+
+def _holds_no_times(path: Path) -> bool:
+    files = [file for file in path.rglob("*") if not file.name.startswith(".")]
+    return not path.is_file() and all(map(holds_resources, files))
 
 
 def _baseline_files(path: Path) -> list[Path]:
@@ -95,7 +110,7 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
     reproduce = shlex.join(["rocprof-gate", "compare", *map(str, sides), *flags, *criteria])
 
     def for_test(result: Result) -> dict[str, str]:
-        if not accept or result.verdict is Verdict.ERROR:
+        if not accept or (result.verdict is Verdict.ERROR and not result.total):
             return {"reproduce": reproduce}
         only = [f"--test={typeable_id(result.id)}"] + ["--prune"] * (result.verdict is Verdict.MISSING)
         return {"reproduce": reproduce, "accept": shlex.join([*accept, *only, *criteria])}
@@ -112,7 +127,7 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
 
 def _against(comparison: Comparison) -> str:
     """The command that measures both commits side by side. A trace does not say which program made it."""
-    from ..measuring.refs import ref_for
+    from ..measuring.git import ref_for
 
     ref = shlex.quote(ref_for(comparison.commits[0], Path.cwd()))
     if comparison.backend == IMPORTED:

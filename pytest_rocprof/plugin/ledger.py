@@ -24,11 +24,16 @@ class Ledger:
     def __init__(self, uncollected: set[str]) -> None:
         self._uncollected = uncollected
         self.seen: set[str] = set()
+        self.skipped_modules: set[str] = set()
         self.finished: set[str] = set()
         #: Tests that failed, were skipped or are expected to fail, whatever their speed.
         self.ungated: dict[str, str] = {}
         #: Tests that passed, but have no measurement to show for it.
         self.unmeasured: dict[str, str] = {}
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped:
+            self.skipped_modules.add(report.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         tag = getattr(report, TAG, None)

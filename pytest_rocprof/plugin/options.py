@@ -38,7 +38,7 @@ _OPTIONS = (
     ("gate", "host,memory", True, "also gate host time, peak memory or both against the baseline"),
     ("processes", "N", True, "a fixed number of fresh processes (default: as many as each test needs)"),
     ("max-processes", "N", True, "the most processes that a test gets while its verdict is in doubt (default 30)"),
-    ("max-time", "TIME", True, "how long a test is repeated in each process (default 0.5s)"),
+    ("max-time", "TIME", True, "repeat each test for this long in each process (default: until it is steady)"),
     ("timeout", "TIME", True, "the time limit of a test in a measuring process (default 10min)"),
     ("time-budget", "TIME", True, "the time limit of all measuring (default none)"),
     ("counters", "NAMES|FILE", True, "hardware counters or presets for every test, or a pmc: file"),

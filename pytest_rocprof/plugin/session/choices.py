@@ -16,10 +16,8 @@ from ...analysis.comparison.values import Settings
 from ...backends import AUTO, choose_backend
 from ...errors import UsageError
 from ...measuring.against.ref import Ref, parse_ref
-from ...measuring.ipc.job import DEFAULT_MAX_TIME_NS
-from ...measuring.launch.bench import DEFAULT_TIMEOUT_S
 from ...measuring.launch.counter_passes import Groups, parse_counters
-from ...measuring.sequential import DEFAULT_PROCESSES
+from ...measuring.launch.runner import DEFAULT_TIMEOUT_S
 from ...model.criteria import parse_gate
 from ...model.units import parse_choice, parse_count, parse_duration_ns, parse_percent, parse_time_limit_ns
 from ...reports.files import check_report_path
@@ -62,8 +60,7 @@ class Choices:
     api_calls: bool
     backend: str
     executable: str
-    processes: int
-    max_time_ns: int
+    max_time_ns: int | None
     timeout_s: float
     time_budget_ns: int | None
     counters: Groups
@@ -85,7 +82,6 @@ def read_choices(config: pytest.Config) -> Choices:
             threshold=read.parsed("threshold", parse_percent, Settings.threshold),
             floor_ns=read.parsed("floor", parse_duration_ns, None),
             strict=bool(read("strict")),
-            min_processes=2,
             one_shard=shard is not None,
             allow_other_device=bool(read("allow-other-device")),
             gate=read.parsed("gate", parse_gate, ()),
@@ -106,8 +102,7 @@ def read_choices(config: pytest.Config) -> Choices:
         api_calls="trace-api" in names,
         backend=read("backend") or AUTO,
         executable=read.program("executable"),
-        processes=read.parsed("processes", parse_count, DEFAULT_PROCESSES),
-        max_time_ns=read.parsed("max-time", parse_time_limit_ns, DEFAULT_MAX_TIME_NS),
+        max_time_ns=read.parsed("max-time", parse_time_limit_ns, None),
         timeout_s=read.parsed("timeout", parse_time_limit_ns, DEFAULT_TIMEOUT_S * 1e9) / 1e9,
         time_budget_ns=read.parsed("time-budget", parse_time_limit_ns, None),
         counters=parse_counters(read("counters"), read.folder("counters")),

@@ -1,24 +1,24 @@
-"""From a session's measurements to its tests' verdicts, its files, its summary and its exit status."""
+"""The end of a session: its summary, the files that it writes, and its exit status."""
 
 from __future__ import annotations
 
+import os
+import shlex
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from ...analysis.comparison.runs import unchanged_tests
-from ...analysis.comparison.values import Comparison, Result, Verdict
+from ...analysis.comparison.values import Comparison, Verdict
 from ...analysis.resources import joined
 from ...errors import RocprofError
 from ...measuring.git import stamped
 from ...model.run import BASELINE_PROCESSES, Run, marked_partial, with_gate
 from ...model.units import plural
-from ...reports import junit
 from ...reports.annotations import annotations_here
 from ...reports.content import overview
 from ...reports.files import write_report
@@ -29,19 +29,12 @@ from ...store.updating import FIRST_BASELINE, record
 from ..code.session import CodeSession, Part
 from ..ledger import Ledger
 from . import junit_file
-from .commands import with_commands
-from .enforcer import Notice, Orders
 from .measurement import Measurement
 
 _RAN_TO_THE_END = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
-_MOST_MESSAGES = 10
 _NONE_MARKED = (
     "no test marked gpu_profile was collected, so nothing was measured. "
     "Mark one, or find out why they were skipped, ignored or deselected."
-)
-_NOT_TAKEN = (
-    "not measured: the session seemed to have only gpu_code tests. Run it without xdist, add `and not gpu_profile` "
-    "to -m, or mention gpu_profile in the test's file."
 )
 
 
@@ -49,186 +42,150 @@ class LooksSlowerWarning(pytest.PytestWarning):
     """Some tests look slower, but the measurements could not confirm it."""
 
 
-@dataclass
-class Conclusion:
-    status: int
-    texts: list[str] = field(default_factory=list)
-    #: For stderr. Any of them makes the exit status 4.
-    errors: list[str] = field(default_factory=list)
+def was_interrupted(session: pytest.Session) -> bool:
+    """Stopping at --maxfail does not count, as the tests that did run are still judged."""
+    option = session.config.option
+    most_failures = 1 if getattr(option, "stepwise", False) else option.maxfail or 0
+    return session.exitstatus not in _RAN_TO_THE_END and not 0 < most_failures <= session.testsfailed
 
-    def attempt(self, action: Callable[[], str | None]) -> None:
-        """Write one file. If that fails, the others are still written."""
+
+class Conclusion:
+    """Joins the verdicts of the timed tests and of the `gpu_code` tests, given how each fared in the ordinary run."""
+
+    def __init__(self, measurement: Measurement, ledger: Ledger, code: CodeSession, session: pytest.Session) -> None:
+        self._measurement, self._choices, self._ledger = measurement, measurement.choices, ledger
+        self._config = session.config
+        self._run = ledger.settled(measurement.run, measurement.builder.owners())
+        times = measurement.with_commands(measurement.rejudged(self._run))
+        #: Whether a timed test was selected, or would have been had its module not been skipped.
+        self._selected = bool(ledger.seen or self._run.tests) or measurement.has_lost(ledger.skipped_modules)
+        timed = self._selected or measurement.baseline_expects_tests()
+        self._stopped = measurement.no_backend and bool(ledger.seen)
+        self._code = Part() if self._stopped else code.finish(session, timed=timed)
+        # If only gpu_code tests ran, it does not matter whether anything could have been measured.
+        self._code_only = self._code.comparison is not None and not timed
+        if self._code.comparison and not timed:
+            self._comparison = replace(
+                self._code.comparison, ungated={**times.ungated, **self._code.comparison.ungated}
+            )
+        else:
+            self._comparison = joined(replace(times, errors=self._timing_errors(times)), self._code.comparison)
+        #: The paragraphs of the terminal summary.
+        self.texts = self._summary() + self._code.texts
+        #: For stderr. Any of them makes the exit status 4.
+        self.errors = [*self._comparison.errors, *self._code.errors]
+        if (count := self._comparison.counts[Verdict.ERROR]) and (self._code_only or not measurement.error):
+            self.errors.append(f"{plural(count, 'test')} could not be measured or judged; see above.")
+
+    def exit_status(self, of_pytest: int) -> int:
+        if self.errors:
+            return pytest.ExitCode.USAGE_ERROR
+        if self._comparison.outcome == "failed" and not self._choices.warn_only and not self._choices.update_mode:
+            # A missing test has no pytest item to fail, and another plugin may have turned a failure into a pass.
+            return pytest.ExitCode.TESTS_FAILED
+        return of_pytest
+
+    def write(self) -> None:
+        """Write the baseline, the saved run and the reports. If one cannot be written, the others still are."""
+        measurement, choices = self._measurement, self._choices
+        run = stamped(self._ledger.storable(self._run, measurement.builder.owners()), self._config.rootpath)
+        if (choices.update_mode or measurement.first_baseline) and not measurement.error and not self._code_only:
+            self._attempt(partial(self._update, run))
+        if choices.save:
+            self._attempt(partial(self._save, run, choices.save))
+        for path in choices.reports:
+            self._attempt(partial(self._report, run, path))
+        if choices.timelines and measurement.builder.regions:
+            self.texts.append(log_safe(f"Timelines are in {choices.timelines}; open them in Perfetto."))
+        if not choices.update_mode:
+            self._tell_ci()
+
+    def _timing_errors(self, times: Comparison) -> tuple[str, ...]:
+        measurement, run = self._measurement, self._run
+        if not self._selected:
+            return (measurement.error or _NONE_MARKED,) if measurement.expects_tests() else ()
+        if measurement.error:
+            return (measurement.error,)
+        if measurement.no_baseline:
+            return (f"nothing was compared: {measurement.no_baseline} {self._how_to_accept()}",)
+        if not run.tests and "failed" in run.ungated.values():
+            return ()  # Those failures already explain why nothing was compared.
+        if not run.tests and not measurement.gates and not run.shard_count:
+            return ("every marked test was skipped or is expected to fail, so nothing was measured.",)
+        return times.errors
+
+    def _how_to_accept(self) -> str:
+        choices, here = self._choices, self._config.invocation_params.dir
+        saved, baseline = (os.path.relpath(path or "", here) for path in (choices.save, choices.baselines.path))
+        command = shlex.join(["rocprof-gate", "accept", saved, f"--baseline={baseline}"])
+        return f"Or use this run, which was saved in full: `{command}`"
+
+    def _summary(self) -> list[str]:
+        choices, comparison, code = self._choices, self._comparison, self._code
+        verbose = getattr(self._config.option, "verbose", 0) > 0
+        summary = partial(comparison_summary, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)
+        of_code = [summary(code.comparison)] if code.comparison and code.worth_a_summary else []
+        if self._code_only:
+            return of_code
+        if not self._selected:
+            return ["No marked test was selected, so nothing was measured."]
+        if self._measurement.error:
+            return ["No backend is usable, so no test was run."] if self._stopped else of_code
+        if self._measurement.gates:
+            return [summary(comparison)]  # This covers both kinds of test.
+        # These failures failed no test, so they have not been shown yet.
+        waived = filter(comparison.fails, comparison.tests.values()) if choices.warn_only or choices.update_mode else ()
+        return [
+            run_table(self._run, verbose=verbose),
+            *(failure_message(each, comparison) for each in waived),
+            *of_code,
+        ]
+
+    def _attempt(self, action: Callable[[], str | None]) -> None:
         try:
             if text := action():
                 self.texts.append(log_safe(text))
         except (RocprofError, OSError) as error:
             self.errors.append(str(error))
 
-
-def orders_of(measurement: Measurement) -> Orders:
-    tally, comparison = measurement.tally, _presented(measurement, measurement.comparison)
-    results: dict[str, dict[str, Result]] = defaultdict(dict)
-    for entry_id, test_id in ({} if measurement.error else tally.owners()).items():
-        if entry_id in comparison.tests:
-            results[test_id][entry_id.removeprefix(test_id).removeprefix("::")] = comparison.tests[entry_id]
-
-    def fails(result: Result) -> bool:
-        return result.verdict is Verdict.ERROR or (comparison.fails(result) and not measurement.choices.update_mode)
-
-    def notice(test_id: str) -> Notice:
-        mine = results[test_id]
-        backend = measurement.run.backend
-        return Notice(
-            failure=_failure(list(filter(fails, mine.values())), comparison),
-            fatal=test_id in tally.failures and tally.failures[test_id].fatal,
-            regions=list(mine) if test_id in tally.regions else None,
-            inputs=tally.specs[test_id].inputs,
-            properties=[pair for name, r in mine.items() for pair in junit.properties(r, backend=backend, region=name)],
-        )
-
-    tests = () if measurement.error else (*tally.regions, *tally.failures)
-    error = (measurement.error and "not measured: " + measurement.error) if measurement.taken else _NOT_TAKEN
-    notices = {test_id: notice(test_id) for test_id in tests}
-    return Orders(notices=notices, error=error, stop=measurement.no_backend, warn_only=measurement.choices.warn_only)
-
-
-def conclude(measurement: Measurement, ledger: Ledger, code: CodeSession, session: pytest.Session) -> Conclusion:
-    choices, conclusion = measurement.choices, Conclusion(session.exitstatus)
-    most_failures = 1 if getattr(session.config.option, "stepwise", False) else session.config.option.maxfail or 0
-    stopped_by_failures = 0 < most_failures <= session.testsfailed
-    if session.exitstatus not in _RAN_TO_THE_END and not stopped_by_failures:
-        conclusion.texts.append("The session was cut short, so nothing was judged or written.")
-        return conclusion
-    owners = measurement.tally.owners()
-    run = ledger.settled(measurement.run, owners)
-    comparison = _presented(measurement, measurement.rejudged(run))
-    comparison = replace(comparison, errors=_errors(measurement, ledger, run, comparison))
-    timed = bool(ledger.seen or run.tests) or measurement.baseline_expects_tests()
-    # Without a backend, a session that has a timed test runs no test at all.
-    part = Part() if measurement.no_backend and ledger.seen else code.finish(session, timed=timed)
-    if part.comparison and not timed:
-        # Only gpu_code tests ran, so it does not matter whether anything could have been measured.
-        measurement.error, comparison = (
-            "",
-            replace(part.comparison, ungated={**comparison.ungated, **part.comparison.ungated}),
-        )
-    else:
-        comparison = joined(comparison, part.comparison)
-    conclusion.errors += comparison.errors
-    if unmeasured := comparison.counts[Verdict.ERROR] * (not measurement.error):
-        conclusion.errors.append(f"{plural(unmeasured, 'test')} could not be measured or judged; see above.")
-    conclusion.texts += _summary(measurement, run, comparison, ledger, part, timed) + part.texts
-    conclusion.errors += part.errors
-    storable = stamped(ledger.storable(run, owners), session.config.rootpath)
-    _write(measurement, storable, comparison, conclusion, part, timed)
-    if not choices.update_mode:
-        lines = annotations_here(comparison, root=session.config.rootpath, warn_only=choices.warn_only)
-        conclusion.texts += ["\n".join(lines)] if lines else []
-        if comparison.unconfirmed:
-            _warn_of_unconfirmed(comparison, session.config)
-        if measurement.gates or part.gated or comparison.unconfirmed:
-            conclusion.attempt(partial(junit_file.amend, session.config, comparison, warn_only=choices.warn_only))
-    if conclusion.errors:
-        conclusion.status = pytest.ExitCode.USAGE_ERROR
-    elif comparison.outcome == "failed" and not choices.warn_only and not choices.update_mode:
-        # A missing test has no pytest item to fail, and another plugin may have turned a failure into a pass.
-        conclusion.status = pytest.ExitCode.TESTS_FAILED
-    return conclusion
-
-
-def _failure(results: list[Result], comparison: Comparison) -> str:
-    """One message for all the failing cases and regions of a test."""
-    messages = [failure_message(result, comparison) for result in results[:_MOST_MESSAGES]]
-    if len(results) > _MOST_MESSAGES:
-        messages.append(f"And {len(results) - _MOST_MESSAGES:,} more; --rocprof-report=report.html lists them all.")
-    return "\n\n".join(messages)
-
-
-def _warn_of_unconfirmed(comparison: Comparison, config: pytest.Config) -> None:
-    """This turns pytest's last line yellow. It bypasses the warning filters, so `-W error` cannot make it fail."""
-    file, line = comparison.unconfirmed[0].location or ("", 0)
-    warning = warnings.WarningMessage(
-        LooksSlowerWarning(overview.unconfirmed(comparison)), LooksSlowerWarning, file, line
-    )
-    details = {"warning_message": warning, "when": "runtest", "nodeid": "", "location": None}
-    config.hook.pytest_warning_recorded.call_historic(kwargs=details)
-
-
-def _presented(measurement: Measurement, comparison: Comparison) -> Comparison:
-    gates = measurement.gates and measurement.choices.against is None
-    accepts = gates and not measurement.other_device
-    return with_commands(comparison, measurement.tally.owners(), measurement.config, gates=gates, accepts=accepts)
-
-
-def _errors(measurement: Measurement, ledger: Ledger, run: Run, comparison: Comparison) -> tuple[str, ...]:
-    if not ledger.seen and not run.tests:
-        if measurement.expects_tests() and (measurement.error or not comparison.ungated):
-            return (measurement.error or _NONE_MARKED,)
-        return comparison.errors if comparison.ungated else ()
-    if measurement.error:
-        return (measurement.error,)
-    if not run.tests and "failed" in run.ungated.values():
-        return ()  # Those failures already explain why nothing was compared.
-    if not run.tests and not measurement.gates and not run.shard_count:
-        return ("every marked test was skipped or is expected to fail, so nothing was measured.",)
-    return comparison.errors
-
-
-def _summary(
-    measurement: Measurement, run: Run, comparison: Comparison, ledger: Ledger, part: Part, timed: bool
-) -> list[str]:
-    choices, verbose = measurement.choices, getattr(measurement.config.option, "verbose", 0) > 0
-    summary = partial(comparison_summary, details=choices.warn_only, verbose=verbose, warn_only=choices.warn_only)
-    # Where times are gated, one summary covers both kinds of test.
-    compiled = [summary(part.comparison)] if part.comparison and part.worth_a_summary else []
-    if part.comparison and not timed:
-        return compiled
-    if not ledger.seen and not run.tests and not comparison.tests and not comparison.ungated:
-        return ["No marked test was selected, so nothing was measured."]
-    if measurement.error:
-        return ["No backend is usable, so no test was run."] if measurement.no_backend else compiled
-    if measurement.gates:
-        return [summary(comparison)]
-    texts = [run_table(run, verbose=verbose)]
-    if choices.warn_only or choices.update_mode:
-        texts += [
-            failure_message(result, comparison) for result in comparison.tests.values() if comparison.fails(result)
-        ]
-    return texts + compiled
-
-
-def _write(
-    measurement: Measurement, run: Run, comparison: Comparison, conclusion: Conclusion, part: Part, timed: bool
-) -> None:
-    choices = measurement.choices
-
-    def update() -> str:
-        mode = choices.update_mode or "replace"
+    def _update(self, run: Run) -> str:
+        choices = self._choices
+        only = [test_id for test_id in choices.update_only if test_id not in self._code.updated]
+        if choices.update_only and not only:
+            return ""
         unchanged = partial(unchanged_tests, settings=choices.settings)
+        mode = choices.update_mode or "replace"
         done = record(choices.baselines, run, unchanged, mode=mode, prune=choices.prune, only=only)
-        return (f"{FIRST_BASELINE}\n" if measurement.first_baseline and done.file else "") + str(done)
+        return f"{FIRST_BASELINE}\n{done}" if self._measurement.first_baseline and done.file else str(done)
 
-    def save() -> str:
-        assert choices.save
-        saved = with_gate(run, choices.settings.gate)
-        if choices.save_partial:
-            saved = marked_partial(saved, choices.settings.processes or BASELINE_PROCESSES)
-        save_run(saved, choices.save, is_baseline=choices.baselines.covers(choices.save))
-        return f"Saved the run to {choices.save}."
+    def _save(self, run: Run, path: Path) -> str:
+        settings = self._choices.settings
+        if self._choices.save_partial:
+            run = marked_partial(run, settings.processes or min(BASELINE_PROCESSES, settings.max_processes))
+        save_run(with_gate(run, settings.gate), path, is_baseline=self._choices.baselines.covers(path))
+        return f"Saved the run to {path}."
 
-    def report(path: Path) -> str:
-        judged = measurement.gates or part.gated or code_only or comparison.outcome != "passed"
-        write_report(path, comparison if judged else None, run, warn_only=choices.warn_only)
+    def _report(self, run: Run, path: Path) -> str:
+        comparison = self._comparison
+        judged = self._gated or self._code_only or comparison.outcome != "passed" or comparison.unconfirmed
+        write_report(path, comparison if judged else None, run, warn_only=self._choices.warn_only)
         return f"Wrote {path}."
 
-    code_only = bool(part.comparison) and not timed
-    only = tuple(each for each in choices.update_only if each not in part.updated)
-    has_times = not code_only and (only or not choices.update_only)
-    if (choices.update_mode or measurement.first_baseline) and not measurement.error and has_times:
-        conclusion.attempt(update)
-    if choices.save:
-        conclusion.attempt(save)
-    for path in choices.reports:
-        conclusion.attempt(partial(report, path))
-    if choices.timelines and measurement.tally.regions:
-        conclusion.texts.append(log_safe(f"Timelines are in {choices.timelines}; open them in Perfetto."))
+    @property
+    def _gated(self) -> bool:
+        return self._measurement.gates or self._code.gated
+
+    def _tell_ci(self) -> None:
+        """Annotate the job, and keep pytest's last line and JUnit file from showing a plain pass."""
+        config, comparison, warn_only = self._config, self._comparison, self._choices.warn_only
+        if lines := annotations_here(comparison, root=config.rootpath, warn_only=warn_only):
+            self.texts.append("\n".join(lines))
+        if self._gated or comparison.unconfirmed:
+            self._attempt(partial(junit_file.amend, config, comparison, warn_only=warn_only))
+        if comparison.unconfirmed:
+            # A warning turns the last line yellow. This one bypasses the filters, so `-W error` cannot raise it.
+            file, line = comparison.unconfirmed[0].location or ("", 0)
+            message = LooksSlowerWarning(overview.unconfirmed(comparison))
+            warning = warnings.WarningMessage(message, LooksSlowerWarning, file, line)
+            details = {"warning_message": warning, "when": "runtest", "nodeid": "", "location": None}
+            config.hook.pytest_warning_recorded.call_historic(kwargs=details)

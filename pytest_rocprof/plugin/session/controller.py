@@ -1,4 +1,4 @@
-"""The session that measures: it does so first, lets the ordinary run go ahead, and then concludes."""
+"""The hooks of a session that measures. It measures first, then lets pytest run the tests, and then concludes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from .selection import Selection
 if TYPE_CHECKING:
     from ..code.session import CodeSession
     from .choices import Choices
-    from .conclusion import Conclusion
 
 _MEASURING = {"", "baseline", "update", "against", "save", "save-partial", "report", "trace", "counters"}
 _SELECTING = {"only", "shard"}
@@ -61,10 +60,11 @@ class Controller:
         self._uncollected = selection.uncollected
         self._code: CodeSession | None = None
         self._orders: Orders | None = None
-        self._conclusion: Conclusion | None = None
+        self._texts: list[str] = []
+        self._errors: list[str] = []
 
     def pytest_sessionstart(self) -> None:
-        """Before xdist starts its workers, and before anything here has touched the GPU."""
+        """Measure before xdist starts its workers, and before anything here has touched the GPU."""
         if self._measurement:
             from ..code.session import CodeSession
 
@@ -77,16 +77,17 @@ class Controller:
         unmeasured = self._measurement and not self._measurement.taken
         if unmeasured and any(item.get_closest_marker(MARKER) for item in session.items):
             self._config.pluginmanager.unregister(name=_ENFORCER)
-            self._start(measure=True)
+            self._start(measure=True).stop_if_ordered(self._config, session.items)
 
-    def _start(self, measure: bool) -> None:
-        from .conclusion import orders_of
+    def _start(self, measure: bool) -> Enforcer:
+        from .orders import orders_of
 
         assert self._measurement
         if measure:
             self._measurement.take()
         self._orders = orders_of(self._measurement)
-        self._config.pluginmanager.register(Enforcer(self._orders), _ENFORCER)
+        self._config.pluginmanager.register(enforcer := Enforcer(self._orders), _ENFORCER)
+        return enforcer
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -95,22 +96,27 @@ class Controller:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._measurement and self._code and self._orders:
-            from .conclusion import conclude
+            from .conclusion import Conclusion, was_interrupted
 
-            self._conclusion = conclude(self._measurement, self._ledger, self._code, session)
-            session.exitstatus = self._conclusion.status
+            if was_interrupted(session):
+                self._texts = ["The session was cut short, so nothing was judged or written."]
+                return
+            conclusion = Conclusion(self._measurement, self._ledger, self._code, session)
+            conclusion.write()
+            self._texts, self._errors = conclusion.texts, conclusion.errors
+            session.exitstatus = conclusion.exit_status(session.exitstatus)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._idle_options:
             terminalreporter.line(
                 f"rocprof: nothing was measured; --rocprof-{self._idle_options[0]} alone does not gate"
             )
-        if self._conclusion and self._conclusion.texts:
+        if self._texts:
             terminalreporter.section("pytest-rocprof")
-            terminalreporter.line("\n\n".join(self._conclusion.texts))
+            terminalreporter.line("\n\n".join(self._texts))
 
     def pytest_unconfigure(self) -> None:
-        """Last, so that the reason for exit status 4 is not lost above the list of failed tests."""
-        for error in self._conclusion.errors if self._conclusion else ():
+        """Print errors last, so that the reason for exit status 4 is not lost above the list of failed tests."""
+        for error in self._errors:
             sys.stdout.flush()
             print(f"pytest-rocprof: error: {log_safe(error)}", file=sys.stderr)

@@ -25,7 +25,7 @@ class Notice(TypedDict):
     failure: str
     #: The test ended a measuring process, and so is not run again.
     fatal: bool
-    #: The names that were measured; None if the test has no samples, and `failure` says all there is to say.
+    #: The names of the regions and cases that were measured, or None if the test has no samples.
     regions: list[str] | None
     inputs: str
     properties: list[tuple[str, str]]
@@ -58,8 +58,11 @@ class Enforcer:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        """To stop, keep one marked test, which fails in its set-up. That works under xdist, and shows in JUnit."""
         yield
+        self.stop_if_ordered(config, items)
+
+    def stop_if_ordered(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """Keep only one marked test, which then fails in its set-up. That works under xdist, and shows in JUnit."""
         if self._orders["stop"] and (first := next((item for item in items if item.get_closest_marker(MARKER)), None)):
             config.hook.pytest_deselected(items=[item for item in items if item is not first])
             items[:] = [first]
@@ -67,7 +70,7 @@ class Enforcer:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if self._orders["stop"] and item.get_closest_marker(MARKER):
-            self._fail(item, f"pytest-rocprof: no test was run. {self._orders['error']}")
+            self._fail(item, f"pytest-rocprof: {self._orders['error']}")
         if notice := self._notice(item):
             item.user_properties += [pair for pair in notice["properties"] if pair not in item.user_properties]
             if notice["fatal"]:
@@ -112,7 +115,7 @@ class Enforcer:
         return self._orders["notices"].get(self._id(item)) if item.get_closest_marker(MARKER) else None
 
     def _id(self, item: pytest.Item) -> str:
-        """Parameters from a set are numbered in another order in each process, so their values decide."""
+        """Match by parameter values first, because those from a set may be numbered differently in each process."""
         inputs = inputs_digest(item)
         return self._by_inputs[inputs] if inputs and inputs in self._by_inputs else stable_id(item)
 

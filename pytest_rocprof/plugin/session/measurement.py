@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,19 +15,18 @@ import pytest
 
 from ...analysis.comparison.runs import check_budgets, compare_runs
 from ...analysis.comparison.values import Comparison
-from ...analysis.verdict.looks import CONFIRMING_PROCESSES
 from ...backends import decide
 from ...devices import restrict
-from ...errors import RocprofError
+from ...errors import InputError, MismatchError, RocprofError
 from ...measuring.against.turns import Against
 from ...measuring.against.worktree import checked_out
-from ...measuring.collect.tally import Tally
+from ...measuring.collect.run_builder import RunBuilder
 from ...measuring.ipc.job import Job
-from ...measuring.launch.bench import Bench, with_executable
 from ...measuring.launch.process import interruptible
 from ...measuring.launch.progress import Progress
+from ...measuring.launch.runner import ProcessRunner, with_executable
 from ...measuring.launch.suite import Suite
-from ...measuring.sequential import Sampler, measure, with_results
+from ...measuring.sequential import Keep, Sampler, measure, with_results
 from ...model.identity import same_kind
 from ...model.run import Run, enclosing
 from ...store.updating import records_first_baseline
@@ -34,6 +34,9 @@ from ..child.runner import BOOTSTRAP
 from ..code.suite import deselects_timed_tests
 from ..invocation import covers, invocation_of, is_unfiltered, selects_by_name
 from .choices import Choices
+from .commands import with_commands
+
+_RECORD = "pytest --rocprof-update"
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Measurement:
     choices: Choices
     run: Run = field(init=False)
     comparison: Comparison = field(init=False)
-    tally: Tally = field(default_factory=Tally)
+    builder: RunBuilder = field(default_factory=RunBuilder)
     #: Why nothing could be measured or compared.
     error: str = ""
     #: Whether `take` has run. A suite with only `gpu_code` tests is never measured.
@@ -51,8 +54,10 @@ class Measurement:
     no_backend: bool = False
     #: There was no baseline at all, so this session records one.
     first_baseline: bool = False
+    #: Why there is nothing to gate against. The run is still measured in full and saved, so that it can be accepted.
+    no_baseline: str = ""
     #: The baseline is another kind of device's, so an update would not change it.
-    other_device: bool = False
+    _other_device: bool = False
     _against: Against | None = None
     #: The test files of each baseline that may be this device's.
     _known: list[set[Path]] = field(default_factory=list)
@@ -63,7 +68,7 @@ class Measurement:
 
     @property
     def gates(self) -> bool:
-        return self.choices.against is not None or (self.choices.gate and not self.first_baseline)
+        return self.choices.against is not None or (self.choices.gate and not (self.first_baseline or self.no_baseline))
 
     def take(self) -> None:
         self.taken, progress = True, Progress(sys.stdout)
@@ -72,24 +77,40 @@ class Measurement:
                 stack.callback(progress.close)
                 sampler = self._sampler(progress, stack)
                 self.comparison = self._measure(sampler)
-                self.run, self.tally = self._described(sampler.run()), sampler.tally
+                self.run = self._described(sampler.run())
         except (RocprofError, OSError) as error:
             self.error = str(error)
             self.run = self._described(Run({}, self.choices.backend))
             self.comparison = self._judge(self.run)
 
     def rejudged(self, run: Run) -> Comparison:
-        """For the run as the session left it. Verdicts that tests have already been given stand."""
+        """Judge the run as the ordinary run left it. The verdicts that tests were already given do not change."""
         if run is self.run:
             return self.comparison
         comparison = self._judge(run)
         standing = {key for key, entry in run.tests.items() if entry is self.run.tests.get(key)}
         earlier = {key: result for key, result in self.comparison.tests.items() if key in standing}
-        return with_results(comparison, {**comparison.tests, **earlier})
+        # Some errors, such as a spent time budget, came from measuring and not from judging.
+        judged = self._judge(self.run).errors if self.comparison.errors else ()
+        errors = (*comparison.errors, *(error for error in self.comparison.errors if error not in judged))
+        return replace(with_results(comparison, {**comparison.tests, **earlier}.values()), errors=errors)
+
+    def with_commands(self, comparison: Comparison) -> Comparison:
+        gates = self.gates and self.choices.against is None
+        accepts = gates and not self._other_device
+        return with_commands(comparison, self.builder.owners(), self.config, gates=gates, accepts=accepts)
+
+    def has_lost(self, skipped_modules: Collection[str]) -> bool:
+        """Whether one of these modules or folders has tests in the baseline, which the filter might have selected."""
+        if deselects_timed_tests(self.config):
+            return False
+        baselines = [self._against.baseline()] if self._against and not self.error else self._baselines(self.run)
+        held = {node for baseline in baselines for test_id in baseline.tests for node in enclosing(test_id)}
+        return not held.isdisjoint((*skipped_modules, *self.run.ungated))
 
     def expects_tests(self) -> bool:
-        """Whether it is a fault that no marked test was selected: the user left out none that we know of."""
-        if selects_by_name(self.config) or (self.choices.shard and (self.tally.marked or self.error)):
+        """Whether selecting no marked test is an error, because no filter or shard explains it."""
+        if selects_by_name(self.config) or (self.choices.shard and (self.builder.marked or self.error)):
             return False
         return is_unfiltered(self.config) or self.baseline_expects_tests()
 
@@ -103,14 +124,17 @@ class Measurement:
 
     def _measure(self, sampler: Sampler) -> Comparison:
         choices = self.choices
-        return measure(
-            sampler,
-            lambda run: self._judge(self._described(run)),
-            choices.processes,
-            in_full=bool(choices.save and not choices.save_partial) or not self.gates,
-            # A stored baseline tells how much processes differ. Against a ref, the first few must.
-            first_look=CONFIRMING_PROCESSES if choices.against else 1,
-        )
+        keep: Keep = "changes" if choices.save_partial else "all" if choices.save else "nothing"
+        if choices.update_mode or self.first_baseline or (choices.save and not self.gates):
+            keep = "all"
+        try:
+            return measure(sampler, lambda run: self._judge(self._described(run)), keep=keep)
+        except MismatchError as error:
+            if not (choices.gate and choices.save and self.gates):
+                raise
+            # The first process showed a kind of device that has no baseline.
+            self.no_baseline = str(error)
+            return self._measure(sampler)
 
     def _judge(self, run: Run) -> Comparison:
         settings = self.choices.settings
@@ -125,8 +149,8 @@ class Measurement:
             return compare_runs(Run(tests, run.backend, run.device), run, settings)
         baselines, other = self.choices.baselines, settings.allow_other_device
         file, baseline = baselines.find(run, allow_other_device=other), baselines.load(run, allow_other_device=other)
-        self.other_device = not same_kind(baseline, run)
-        if self.choices.shard and self.tally.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
+        self._other_device = not same_kind(baseline, run)
+        if self.choices.shard and self.builder.marked.isdisjoint(n for key in baseline.tests for n in enclosing(key)):
             # A shard may hold only new tests, but a suite that shares none with the baseline has the wrong one.
             run, settings = replace(run, shards=frozenset(), shard_count=0), replace(settings, one_shard=False)
         source = os.path.relpath(file, self.config.invocation_params.dir)
@@ -135,11 +159,12 @@ class Measurement:
     def _baselines(self, run: Run) -> list[Run]:
         uses_them = self.choices.gate or self.choices.update_mode
         other = self.choices.gate and self.choices.settings.allow_other_device
-        with suppress(RocprofError):  # Gating and recording meet the same fault, and report it.
+        with suppress(RocprofError):  # Gating and recording hit the same error, and report it.
             return self.choices.baselines.candidates(run, allow_other_device=other) if uses_them else []
         return []
 
     def _described(self, run: Run) -> Run:
+        """Add which part of the suite the run covers."""
         config, (shard, count) = self.config, self.choices.shard or (0, 0)
         self._known = [
             {config.rootpath / key.partition("::")[0] for key in each.tests} for each in self._baselines(run)
@@ -148,7 +173,7 @@ class Measurement:
         whole = is_unfiltered(config) or any(covers(config, files) for files in self._known)
         return replace(
             run,
-            complete=whole and not selects_by_name(config) and not self.tally.deselected,
+            complete=whole and not selects_by_name(config) and not self.builder.deselected,
             # A module that was skipped whole counts as lost, unless the filter could not have selected its tests.
             ungated={} if deselects_timed_tests(config) else run.ungated,
             shards=frozenset([shard] if count else []),
@@ -158,16 +183,19 @@ class Measurement:
     def _sampler(self, progress: Progress, stack: ExitStack) -> Sampler:
         choices, baselines = self.choices, self.choices.baselines
         suite = self._suite(progress)
-        self.tally = suite.tally
+        self.builder = suite.builder
         if choices.gate or choices.update_mode:
             baselines.check()
-        if choices.gate:
-            self.first_baseline = records_first_baseline(
-                baselines, "pytest --rocprof-update", strict=choices.settings.strict
-            )
+        try:
+            strict = choices.settings.strict
+            self.first_baseline = choices.gate and records_first_baseline(baselines, _RECORD, strict=strict)
+        except InputError as error:
+            if not choices.save:
+                raise
+            self.no_baseline = str(error)
         if choices.against is None:
             return suite
-        cwd = suite.bench.cwd
+        cwd = suite.runner.cwd
         tree = stack.enter_context(checked_out(choices.against.name, cwd, cwd if choices.launcher else None))
         self._against = Against(
             suite, choices.against, tree, whole_suite=is_unfiltered(self.config) and not choices.shard
@@ -184,7 +212,7 @@ class Measurement:
             raise
         if choice.note:
             progress.say(choice.note)
-        bench = Bench(
+        runner = ProcessRunner(
             backend=choice.backend,
             environment=environment,
             cwd=config.invocation_params.dir,
@@ -197,6 +225,7 @@ class Measurement:
         job = Job(
             cold_cache=choices.cold_cache,
             max_time_ns=choices.max_time_ns,
+            threshold=choices.settings.threshold,
             arguments=invocation.arguments,
             paths=list(config.args),
             import_path=invocation.import_path,
@@ -206,4 +235,21 @@ class Measurement:
         )
         lanes = [restrict(environment, device) for device in choices.devices]
         command = [sys.executable, "-c", BOOTSTRAP]
-        return Suite(bench, job, command, lanes, choices.counters, choices.timelines, choices.api_calls)
+        return Suite(
+            runner,
+            job,
+            command,
+            lanes,
+            choices.counters,
+            choices.timelines,
+            choices.api_calls,
+            baselines=self._precedents(),
+        )
+
+    def _precedents(self) -> list[Run]:
+        """The baselines whose pacing to repeat. A run that is only saved may be compared with them later."""
+        if self.choices.against or self.choices.update_mode in ("changed", "replace"):
+            return []
+        with suppress(RocprofError):  # A gate reports a damaged baseline itself, and other sessions do not need it.
+            return self.choices.baselines.candidates(Run({}))
+        return []

@@ -3,8 +3,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+import pytest_rocprof as rp
+from pytest_rocprof.model.device import Device
 from tests import standin
 from tests.project import TWO_TESTS
+from tests.store.runs import run
 
 from .test_commands import printed
 
@@ -61,6 +64,19 @@ def test_the_first_gate_records_a_baseline_but_not_in_ci(project):
     assert not (project.folder / "gpu-baselines").exists()
     project.gate().expect(0, "There was no baseline, so nothing was compared", "2 added")
     assert project.baseline_file.name.endswith("gfx942-304cu-rocprofv3.json")
+
+
+@pytest.mark.parametrize("other_device", [False, True])
+def test_a_gate_with_no_baseline_fails_but_saves_a_run_that_can_become_one(project, other_device):
+    project.tests()
+    if other_device:
+        rp.save(run(Device("MI210", "gfx90a", 104)), project.folder / "gpu-baselines/mi210.json")
+    else:
+        rp.save(run(), project.folder / "old.json")
+        project.cli("compare", "gpu-baselines", "old.json").expect(2, "no baseline at", "accept old.json")
+    done = project.gate("--rocprof-save-partial=run.json", CI="true").expect(4, "no baseline")
+    assert done.report["outcome"] == "error"
+    project.cli(*shlex.split(done.err.split("`rocprof-gate")[1].strip("`\n"))).expect(0, "2 added")
 
 
 def test_warn_only_reports_in_full_and_waives_verdicts_but_not_faults(project, recorded):
@@ -127,6 +143,7 @@ def test_a_module_that_is_skipped_whole_is_not_hidden_by_an_unrelated_filter(pro
     project.tests("pytest.importorskip('absent')" + TWO_TESTS)
     project.tests("def test_other(): pass", name="test_other.py")
     project.gate("-m", "not slow").expect(4, "Nothing was compared", "absent")
+    project.gate("-m", "not slow", PYTEST_ROCPROF_ROCPROFV3="/absent/rocprofv3").expect(4, "found no backend")
     project.gate("-m", "not gpu_profile").expect(0, "No marked test was selected")
 
 
