@@ -1,0 +1,186 @@
+"""`rocprof-gate resources`, and its baseline file."""
+
+import csv
+import gzip
+import io
+import json
+import shlex
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from pytest_rocprof.cli import main
+
+from ..code_objects import bundle, code_object, kernel, library
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+GATE = ("lib.so", "--baseline=base.json")
+
+
+def build(*kernels, compiler="clang version 19"):
+    targets = {
+        target: code_object(*kernels, target=target, compiler=compiler) for target in ("gfx942", "gfx90a:xnack-")
+    }
+    Path("lib.so").write_bytes(library(bundle(targets)))
+
+
+def validated(name, text):
+    document = json.loads(text)
+    jsonschema.validate(document, json.loads((SCHEMAS / f"{name}.schema.json").read_text()))
+    return document
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder where lib.so has two kernels, which base.json has recorded."""
+
+    def run(*arguments, status=0):
+        found = main(["resources", *arguments])
+        out, err = capsys.readouterr()
+        assert found == status, out + err
+        return err if status == 2 else out
+
+    monkeypatch.chdir(tmp_path)
+    build(kernel("_Z4gemmILi64EEvPf"), kernel("norm"))
+    run(*GATE, "--update")
+    return run
+
+
+def test_the_listing_in_each_format(cli):
+    build(kernel("_Z4gemmILi64EEvPf", 128, 3, 16, 2048, agpr_count=None))
+    lines = cli("lib.so").splitlines()
+    assert lines[2].split() == ["gfx942", "128", "-", "20", "3", "0", "16", "2048", "256", "4", "VGPRs", "gemm<64>"]
+    assert lines[-1] == "2 kernels: 2 with spills, 2 with scratch."
+    assert "void gemm<64>(float*)" in cli("lib.so", "--full-names")
+    expected = {
+        "name": "_Z4gemmILi64EEvPf",
+        "architecture": "gfx90a:xnack-",
+        "vgprs": 128,
+        "agprs": None,
+        "sgprs": 20,
+        "vgpr_spills": 3,
+        "sgpr_spills": 0,
+        "scratch_bytes": 16,
+        "lds_bytes": 2048,
+        "waves_per_simd": 4,
+    }
+    (row,) = json.loads(cli("lib.so", "--format=json", "--target=gfx90a"))["kernels"]
+    assert expected.items() <= row.items()
+    rows = csv.DictReader(io.StringIO(cli("lib.so", "--format=csv")))
+    assert [(row["architecture"], row["vgprs"]) for row in rows] == [("gfx90a:xnack-", "128"), ("gfx942", "128")]
+
+
+def test_a_name_stays_text(cli):
+    build(kernel("a\x1b[2J\n::error::b"))
+    for text in (cli("lib.so"), cli(*GATE, "--update"), cli(*GATE, "-v")):
+        assert "\x1b" not in text
+        assert "\n::" not in text
+
+
+def test_a_regression_fails_and_its_command_accepts_that_kernel_alone(cli):
+    assert "Passed: no regression in 4 kernels" in cli(*GATE)
+    build(kernel("_Z4gemmILi64EEvPf", spills=5), kernel("norm", vgprs=128), compiler="clang version 20")
+    assert "Would fail" in cli(*GATE, "--warn-only")
+    out = cli(*GATE, status=1)
+    assert "The compiler changed from clang version 19 to clang version 20" in out
+    cli(*shlex.split(out.partition("To accept: ")[2].splitlines()[0])[2:])
+    document = validated("comparison", cli(*GATE, "--format=json", status=1))
+    assert [key for key, test in document["tests"].items() if not test["fails"]] == ["gemm<64> [gfx90a:xnack-]"]
+    assert len(document["kernels"]) == 4
+    assert "2 rewritten" in cli(*GATE, "--update", "-k", "n*m")
+    assert "1 of 4 kernels regressed" in cli(*GATE, status=1)
+    cli(*GATE, "--target=gfx90a")
+    cli(*GATE, "--update")
+    cli(*GATE, "--strict")
+
+
+def test_new_and_missing_kernels_fail_only_under_strict_and_pruning_is_explicit(cli):
+    build(kernel("norm"), kernel("fresh", spills=2))
+    assert "Warning: 2 new kernels with spills or scratch." in cli(*GATE)
+    cli(*GATE, "--strict", status=1)
+    assert "Add --prune" in cli(*GATE, "--update")
+    assert "2 missing" in cli(*GATE, "--strict", status=1)
+    assert "2 pruned" in cli(*GATE, "--update", "--prune", "-k", "gemm<64>")
+    cli(*GATE, "--strict")
+
+
+def test_no_kernel_in_common_is_an_error_even_if_verdicts_only_warn(cli):
+    build(kernel("other"))
+    assert "no kernel is in both the baseline and this build" in cli(*GATE, "--warn-only", status=2)
+
+
+@pytest.mark.parametrize("suffix", ["html", "md", "json", "xml", "pdf", "txt", "prom"])
+def test_every_report_shows_the_failure_and_claims_no_time(cli, suffix):
+    build(kernel("_Z4gemmILi64EEvPf"), kernel("norm", spills=77))
+    cli(*GATE, f"--report=report.{suffix}", status=1)
+    text = Path(f"report.{suffix}").read_text(errors="replace")
+    expected = {"pdf": "%PDF", "txt": "regressed", "prom": "regressed"}.get(suffix, "VGPR spills rose from 0 to 77")
+    assert expected in text
+    assert suffix == "html" or "GPU time" not in text
+
+
+def test_the_baseline_fits_its_schema_and_a_change_touches_only_its_own_lines(cli):
+    first = Path("base.json").read_text()
+    assert [row["name"] for row in validated("resources", first)["kernels"]] == ["_Z4gemmILi64EEvPf"] * 2 + ["norm"] * 2
+    build(kernel("norm", vgprs=32, uses_dynamic_stack=True), kernel("_Z4gemmILi64EEvPf"), compiler="clang version 20")
+    cli(*GATE, "--update")
+    second = Path("base.json").read_text()
+    changed = [new for old, new in zip(first.splitlines(), second.splitlines(), strict=True) if old != new]
+    assert [line.split('"')[3] for line in changed] == ["clang version 20", "norm", "norm"]
+    validated("resources", second)
+    assert "Commit it" not in cli(*GATE, "--update")
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: json.dumps(json.loads(text), sort_keys=True, indent=4).encode(),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_a_baseline_that_another_program_saved_reads_the_same(cli, resave):
+    Path("base.json").write_bytes(resave(Path("base.json").read_text()))
+    assert "4 unchanged" in cli(*GATE, "--strict")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "has format version 2"),
+        ("pytest-rocprof-resources", "pytest-rocprof-run", "is not a baseline of kernel resources"),
+        ('"vgpr_spills": 0', '"vgpr_spills": "0"', "$.kernels[0].vgpr_spills"),
+        ('"vgpr_spills": 0', '"vgpr_spills": -1', "$.kernels[0].vgpr_spills"),
+        ('"vgpr_spills": 0, ', "", "missing required field `vgpr_spills`"),
+        ('"vgprs"', '"test ": "x", "vgprs"', "unknown field `test `"),
+        (' "kernels"', '<<<<<<< HEAD\n "kernels"', "unresolved merge conflict"),
+        ("]\n}", "", "is damaged"),
+    ],
+)
+def test_a_bad_baseline_is_named_and_never_overwritten(cli, old, new, message):
+    text = Path("base.json").read_text().replace(old, new, 1)
+    Path("base.json").write_text(text)
+    assert message in cli(*GATE, status=2)
+    assert message in cli(*GATE, "--update", status=2)
+    assert Path("base.json").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.so", "cannot read absent.so: No such file"),
+        ("base.json", "is not a code object"),
+        ("lib.so --baseline=absent.json", "there is no baseline at absent.json"),
+        ("lib.so --baseline=lib.so --update", "lib.so is damaged"),
+        ("lib.so --update", "--update needs a baseline"),
+        ("lib.so --strict", "--strict needs a baseline"),
+        ("lib.so --baseline=base.json --prune", "--prune does nothing without --update"),
+        ("lib.so --baseline=base.json --report=base.json", "would overwrite the baseline"),
+        ("lib.so --baseline=base.json -k gemm", "no kernel matches 'gemm'"),
+        ("lib.so --target=gfx950", "Choose from gfx90a:xnack-, gfx942"),
+    ],
+)
+def test_mistakes_are_errors(cli, arguments, message):
+    assert message in cli(*arguments.split(), status=2)
