@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
 import pytest
 
@@ -68,6 +68,7 @@ class GpuProfile:
         exclude: str | Sequence[str] | None = None,
         reference: Callable[[], object] | None = None,
         min_speedup: float | None = None,
+        **unknown: NoReturn,
     ) -> GpuCase:
         """Give one measurement its own settings, which override the marker's. Its id is `NODEID::name`.
 
@@ -77,7 +78,7 @@ class GpuProfile:
         __tracebackhide__ = True
         work = {"flops": flops, "bytes": bytes, "items": items}
         rest = {"threshold": threshold, "kernels": kernels, "exclude": exclude, "min_speedup": min_speedup}
-        values = parse_case_arguments(name, work | rest, reference)
+        values = parse_case_arguments(name, work | rest | unknown, reference)
         settings = None
         if recorder := self._recorder():
             from ..measuring.ipc.spec import Case

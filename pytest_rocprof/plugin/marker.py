@@ -1,9 +1,12 @@
-"""Checks and parses the arguments of the `gpu_profile` marker and of cases. A plain run does so too."""
+"""Checks and parses the arguments of the `gpu_profile` marker and of cases.
+
+A plain run checks cases too, so this imports nothing heavy.
+"""
 
 from __future__ import annotations
 
 import inspect
-import math
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Real
@@ -18,6 +21,7 @@ from .options import MARKER
 
 _Parse = Callable[[Any, str], Any]
 _CASE_ONLY = ("reference", "min_speedup")
+_CASE_ARGUMENTS = (*WORK, "threshold", "kernels", "exclude", *_CASE_ONLY)
 
 
 def parse_markers(item: pytest.Item) -> dict[str, Any]:
@@ -39,19 +43,13 @@ def parse_markers(item: pytest.Item) -> dict[str, Any]:
         raise UsageError(f"@pytest.mark.{MARKER}: {error}") from None
 
 
-def check_marker(item: pytest.Item) -> None:
-    """Fail a test whose marker is wrong, so that the mistake shows before it reaches a machine with a GPU."""
-    try:
-        parse_markers(item)
-    except UsageError as error:
-        raise pytest.fail.Exception(str(error), pytrace=False) from None
-
-
 def parse_case_arguments(name: object, arguments: Mapping[str, Any], reference: object) -> dict[str, Any]:
     __tracebackhide__ = True
     if not isinstance(name, str) or not name.strip():
         raise UsageError(f'a case needs a name, as in gpu_profile.case("m=128"), not {name!r}.')
     try:
+        for key in arguments:
+            parse_choice(key, _CASE_ARGUMENTS, "an argument")
         if reference is not None:
             _check_reference(reference)
         elif arguments["min_speedup"] is not None:
@@ -80,8 +78,8 @@ def _texts(value: Any, what: str) -> tuple[str, ...]:
 
 
 def _amount(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise UsageError(f"{what} must be a number above zero, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < sys.float_info.max:
+        raise UsageError(f"{what} must be a number above zero, not {value!r:.100}.")
     return float(value)
 
 

@@ -22,6 +22,8 @@ from ..ipc.spec import Spec, entry_id
 from .traces import ProcessTraces, Rank
 
 _NAMES_SHOWN = 8
+#: The durations to hold for one kernel in one process, which bounds the gate's memory. P50, P95 and P99 stay exact.
+_MOST_SAMPLES = 4096
 #: Kernels between rounds that only get a warning, unless the rounds are very few or very many.
 _FEW_STRAYS = 3
 #: A call looks cached if it now takes less than the baseline's time over this, except when first called.
@@ -156,6 +158,8 @@ class _Series:
             raise MeasureError(
                 f"the profiler dropped {plural(dropped, 'record')}, so times would be too low. Measure fewer rounds."
             )
+        if error := next((trace.error for rank in self.ranks for trace in rank.traces if trace.error), ""):
+            raise MeasureError(error)
         parts = [part for r in self.ranks for part in self.traces.parts(r, self.windows(r)[r.warmup :])]
         _check_durations(parts)
         names = kernel_names(parts)
@@ -188,6 +192,9 @@ class _Series:
         if process is None or (median_ns := float(process.total.quantiles(0.5))) <= 0:
             raise MeasureError(f"most rounds of {self.label} spent no time in a kernel. {_CLEAR_THE_CACHE}")
         self._check_not_cached(median_ns, earlier_ns)
+        kernels = {kernel: samples.thinned(_MOST_SAMPLES) for kernel, samples in process.kernels.items()}
+        copies = {name: samples.thinned(_MOST_SAMPLES) for name, samples in process.copies.items()}
+        process = replace(process, kernels=kernels, copies=copies)
         return replace(process, host=None, readings={}) if self.traces.backend.name == HOST else process
 
     def _check_not_cached(self, median_ns: float, earlier_ns: float) -> None:
@@ -196,7 +203,7 @@ class _Series:
         if median_ns < earlier_ns / _CACHED_SPEEDUP and (first_ns := self._first_ns()) > earlier_ns / 2:
             evidence = f"where the baseline has {format_ns(earlier_ns)}"
             otherwise = "If the speed-up is real, record it with --rocprof-update."
-        elif median_ns < 2 * empty_ns and (first_ns := self._first_ns()) > max(_CACHED_FIRST_NS, 100 * median_ns):
+        elif median_ns < 3 * empty_ns and (first_ns := self._first_ns()) > max(_CACHED_FIRST_NS, 100 * median_ns):
             evidence = "about as long as a call that does nothing"
             otherwise = "If it is not, give each round more work."
         else:
@@ -207,6 +214,9 @@ class _Series:
         )
 
     def _first_ns(self) -> float:
+        rounds = self.ranks[0].rounds
+        if rounds.first_cpu_ns is not None and self.windows(self.ranks[0]) is rounds.windows:
+            return rounds.first_cpu_ns
         parts = [part for rank in self.ranks for part in self.traces.parts(rank, self.windows(rank)[:1])]
         first = build_process(parts, 1, self.keep)
         return float(first.total.ns[0]) if first else 0

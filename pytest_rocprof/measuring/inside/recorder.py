@@ -118,7 +118,7 @@ class Recorder:
         self._check_reference(name, reference)
         if self.measuring:
             rounds.idle_ns = None
-        with self._sampled_memory(rounds), self._timed(rounds.windows, rounds.idle_ns):
+        with self._sampled_memory(rounds), self._around_round(rounds), self._timed(rounds.windows, rounds.idle_ns):
             yield
         if reference:
             repeat([(self._reference_round(name, rounds), reference)], reference)
@@ -176,17 +176,17 @@ class Recorder:
                     programs_s = _child_cpu_s()
                     if not reference:  # From here on, so that what tuning allocated is no part of the peak.
                         measured_rounds.enter_context(self._memory(rounds))
-                with self._sampled_memory(rounds, pacer.warmup) if measured and reference else nullcontext():
+                memory = self._sampled_memory(rounds, pacer.warmup) if measured and reference else nullcontext()
+                with memory, self._around_round(rounds):
                     yield self._timed(rounds.windows, rounds.idle_ns, failure, name), None
                 start_ns, end_ns = rounds.windows[-1]
                 pacer.times_ns.append(end_ns - start_ns)
                 rounds.warmup = pacer.warmup
-                if len(rounds.windows) == 1:
-                    self._after_first_round(rounds)
                 if reference:
                     yield self._reference_round(name, rounds), reference
                 if measured:
                     self._sensors[name].sample()
+        _spin(self._idle_ns(work_between=True))  # What the test does next must not be taken for the last round.
         self._recorded.started_programs |= _child_cpu_s() > (programs_s or 0)
         rounds.warmup, rounds.pacing = pacer.warmup, pacer.pacing
         self._session.alone = False
@@ -207,13 +207,23 @@ class Recorder:
             self._session.alone,
         )
 
-    def _after_first_round(self, rounds: Rounds) -> None:
+    @contextmanager
+    def _around_round(self, rounds: Rounds) -> Iterator[None]:
+        """Do what is needed once for each measurement, around its first round."""
+        before = None if rounds.windows else resource.getrusage(resource.RUSAGE_SELF)
+        yield
+        if before is None:
+            return
+        after = resource.getrusage(resource.RUSAGE_SELF)
         with fakes.suspended():  # The round may have loaded the GPU runtime, which the capture looks up in /proc.
             self._capture.synchronize()
         if self._job.backend == HOST:
+            # A call that was slow only because the system ran something else is no sign of a cache.
+            if after.ru_nivcsw > before.ru_nivcsw and after.ru_nvcsw == before.ru_nvcsw:
+                rounds.first_cpu_ns = round((sum(after[:2]) - sum(before[:2])) * 1e9)
             empty: list[Window] = []
             for _ in range(FEWEST_ROUNDS):
-                with self._timed(empty, 0):
+                with self._timed(empty, None):
                     pass
             rounds.empty_ns = median_low(end - start for start, end in empty)
 

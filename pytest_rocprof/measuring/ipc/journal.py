@@ -35,6 +35,8 @@ class Rounds(Struct):
     idle_ns: int | None = None
     #: With the host backend, the time of a round that does nothing.
     empty_ns: int = 0
+    #: With the host backend, the CPU time of the first round if the system interrupted it.
+    first_cpu_ns: int | None = None
     #: For some rounds: the round's index, the bytes allocated before it (-1 if unknown), and the peak.
     memory: list[tuple[int, int, int]] = []
     #: Median sensor values, by hashed card.

@@ -1,0 +1,73 @@
+"""The arguments of markers and cases, when nothing is being measured."""
+
+import re
+
+import pytest
+
+from pytest_rocprof.errors import UsageError
+from pytest_rocprof.plugin.fixture import GpuProfile
+from pytest_rocprof.plugin.marker import parse_markers
+
+
+@pytest.fixture
+def profile():
+    return GpuProfile(set(), lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("", {}, "a case needs a name"),
+        (128, {}, "a case needs a name"),
+        ("m", {"flops": -1}, "gpu_profile.case('m'): flops must be a number above zero"),
+        ("m", {"bytes": "2GB"}, "bytes must be a number"),
+        ("m", {"items": 10**400}, "items must be a number"),
+        ("m", {"threshold": 0.02}, 'Write it as "2%"'),
+        ("m", {"kernels": [1]}, "kernels must be a string or a list of strings"),
+        ("m", {"min_speedup": 1.1}, "min_speedup needs a reference"),
+        ("m", {"reference": list, "min_speedup": "10%"}, "min_speedup must be a number"),
+        ("m", {"reference": list, "min_speedup": float("nan")}, "min_speedup must be a number"),
+        ("m", {"reference": [1.0]}, "reference must be a function"),
+        ("m", {"reference": lambda a, b: a}, "missing a required argument: 'a'"),
+        ("m", {"flop": 1}, "Did you mean flops?"),
+    ],
+)
+def test_a_bad_case_is_refused(profile, name, arguments, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        profile.case(name, **arguments)
+
+
+def test_a_plain_run_calls_the_subject_once_with_its_arguments_and_never_the_reference(profile):
+    calls = []
+    case = profile.case("m", reference=lambda: calls.append("reference"), min_speedup=2)
+    assert case.measure(dict, [(1, 2)], name="n", flops=3, setup=lambda: calls.append("setup")) == {
+        1: 2,
+        "name": "n",
+        "flops": 3,
+    }
+    with case.region():
+        calls.append("region")
+    assert calls == ["setup", "region"]
+
+
+def test_a_result_in_place_of_a_function_is_refused(profile):
+    with pytest.raises(UsageError, match="rather than its result"):
+        profile.case("m").measure([1.0])
+    with pytest.raises(UsageError, match="setup must be a function"):
+        profile.measure(list, setup=[1.0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"gate": ["hots"]}, "Did you mean host?"),
+        ({"gate": True}, 'gate must be "host", "memory" or both'),
+        ({"min_speedup": 2}, "min_speedup belongs to a case"),
+        ({"rounds": 0}, "rounds must be a whole number"),
+    ],
+)
+def test_a_bad_marker_is_refused(request, arguments, message):
+    item = request.node
+    item.add_marker(pytest.mark.gpu_profile(**arguments))
+    with pytest.raises(UsageError, match=re.escape(message)):
+        parse_markers(item)
