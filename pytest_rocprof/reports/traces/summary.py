@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...analysis.comparison.wording import number
 from ...analysis.summary.overview import KernelRow, Summary
 from ...model.names import shorten
 from ...model.units import format_ns, plural
@@ -90,7 +89,7 @@ def _counters(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Iterato
             {"name": short[row.name], "bound": row.bound} | {f":{name}": c.mean for name, c in row.counters.items()}
             for row in counted
         ]
-        columns = [*(Column(f":{name}", name, number) for name in names), bound, kernel]
+        columns = [*(Column(f":{name}", name, _number) for name in names), bound, kernel]
     else:
         rows = [
             {
@@ -102,7 +101,7 @@ def _counters(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Iterato
             for row in counted
             for n, (name, counter) in enumerate(row.counters.items())
         ]
-        columns = [Column("counter", "Counter"), Column("mean", "Mean", number), bound, kernel]
+        columns = [Column("counter", "Counter"), Column("mean", "Mean", _number), bound, kernel]
     yield "Counters, as means per dispatch:\n" + table(rows, columns)
 
 
@@ -117,7 +116,11 @@ def _dimensions(kernels: Sequence[KernelRow], short: Mapping[str, str]) -> Itera
         yield table(rows, [Column(key, title) for key, title in titles.items()])
 
 
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def _units(means: Sequence[float]) -> str:
     if len(means) > _UNITS_ACROSS:
-        return f"{number(min(means))} to {number(max(means))}"
-    return "  ".join(map(number, means))
+        return f"{_number(min(means))} to {_number(max(means))}"
+    return "  ".join(map(_number, means))
