@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import shlex
 import sys
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from ..analysis.comparison.runs import check_budgets, compare_runs, unchanged_tests
@@ -19,31 +21,40 @@ from ..errors import UsageError
 from ..measuring.against.ref import Ref, parse_ref
 from ..measuring.against.turns import Against
 from ..measuring.against.worktree import checked_out
-from ..measuring.git import stamped
-from ..measuring.ipc.job import DEFAULT_MAX_TIME_NS, Job
+from ..measuring.git import ref_for, stamped
+from ..measuring.ipc.job import Job
 from ..measuring.ipc.spec import Spec
-from ..measuring.launch.bench import DEFAULT_TIMEOUT_S, Bench, with_executable
 from ..measuring.launch.counter_passes import parse_counters
 from ..measuring.launch.process import interruptible
 from ..measuring.launch.program import Program
 from ..measuring.launch.progress import Progress
-from ..measuring.sequential import DEFAULT_PROCESSES, measure
+from ..measuring.launch.runner import DEFAULT_TIMEOUT_S, ProcessRunner, with_executable
+from ..measuring.launch.self_timed import SelfTimedProgram
+from ..measuring.sequential import measure
 from ..model.criteria import Criteria, parse_counter_limit
 from ..model.rounds import KernelFilter
-from ..model.run import Run, with_gate
+from ..model.run import HOST, Run, with_gate
 from ..model.units import parse_count, parse_time_limit_ns
 from ..reports.terminal import run_table
 from ..store import Baselines, check_run_path, save_run
 from ..store.updating import FIRST_BASELINE, MODES, record, records_first_baseline
 from . import verdicts
+from .traces.columns import add_columns, columns_of
 
 #: Options that do nothing without another.
 _NEEDS = {
     "update": "baseline",
     **dict.fromkeys(("update-mode", "prune"), "update"),
     **dict.fromkeys(("against-build", "against-env", "against-python"), "against"),
+    "min-speedup": "reference",
 }
-_CLASHES = (("against", "update"), ("against", "baseline"))
+_SELF_TIMED = ("google-benchmark", "key-column", "time-column", "time-unit")
+_PROFILED = ("backend", "executable", "max-time", "warmup", "kernels", "exclude", "counters", "counter-limit")
+_CLASHES = (
+    *product(["against"], ["update", "baseline"]),
+    *product(_SELF_TIMED[:1], _SELF_TIMED[1:]),
+    *product(_SELF_TIMED, [*_PROFILED, "cold-cache", "gate"]),
+)
 #: A command that we suggest leaves these out, so that it overwrites no file of this run.
 _OUTPUTS = ("save", "report", "format", "warn-only")
 
@@ -62,6 +73,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--against-build", default="", metavar="COMMAND", help="a shell command that builds the ref in its own tree")
     add("--against-env", action="append", default=[], metavar="NAME=VALUE", help="a variable for the ref" + repeated)
     add("--against-python", default="", metavar="PATH", help="an interpreter in which the ref is installed")
+    add("--reference", default="", metavar="PART", help="tests with this part in their ids are the others' references")
+    add("--min-speedup", metavar="FACTOR", help="fail a test that is not this many times as fast as its reference")
 
     add = parser.add_argument_group("how to measure").add_argument
     add("--test", action="append", default=[], metavar="ID", help="only the test with exactly this id" + repeated)
@@ -78,6 +91,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--counters", default="", metavar="NAMES|FILE", help="hardware counters or presets, or a pmc: file")
     add("--counter-limit", action="append", default=[], metavar="NAME=+5%", help="gate a counter" + repeated)
     add("--cold-cache", action="store_true", help="empty the caches before each round of a region or of do_bench")
+
+    add = parser.add_argument_group("a program that times itself, in place of a profiler").add_argument
+    add("--google-benchmark", action="store_true", help="the program is built with Google Benchmark")
+    add("--timings", metavar="FILE", help="the file to which it writes its timings (default for a table: its output)")
+    add_columns(parser)
     verdicts.add_verdict_options(parser)
 
 
@@ -88,9 +106,11 @@ def run(args: argparse.Namespace) -> int:
     if baselines and not args.update:
         first = records_first_baseline(baselines, _command(args, "--update", without=["test"]), strict=settings.strict)
     gates = ref is not None or (baselines is not None and not args.update and not first)
-    program = _program(args)
+    program = _program(args, settings)
+    if baselines and (gates or args.update_mode == "add"):
+        program.baselines = baselines.candidates(program.run())
     with interruptible(), ExitStack() as stack:
-        stack.callback(program.bench.progress.close)
+        stack.callback(program.runner.progress.close)
         against = None
         if ref:
             tree = stack.enter_context(checked_out(ref.name, Path.cwd(), None))
@@ -107,23 +127,18 @@ def run(args: argparse.Namespace) -> int:
                 )
             return check_budgets(measured, settings)
 
-        comparison = measure(
-            against or program,
-            judge,
-            settings.processes or DEFAULT_PROCESSES,
-            in_full=bool(args.save) or not gates,
-            first_look=3 if against else 1,
-        )
+        stored = args.save or (baselines and not gates)
+        comparison = measure(against or program, judge, keep="all" if stored else "nothing")
     measured = stamped(program.run(), Path.cwd())
     if args.save:
         save_run(with_gate(measured, settings.gate), args.save)
-    if gates:
+    if gates or (comparison.outcome == "failed" and not baselines):
         return verdicts.present(_with_next_steps(comparison, measured, args), measured, args)
     if baselines:
         unchanged = partial(unchanged_tests, settings=settings)
         mode = args.update_mode or MODES[0]
         update = record(baselines, measured, unchanged, mode=mode, prune=args.prune, only=args.test)
-        program.bench.progress.say(f"{FIRST_BASELINE} {update}" if first else str(update))
+        program.runner.progress.say(f"{FIRST_BASELINE} {update}" if first else str(update))
     return verdicts.present(comparison, measured, args, run_table(measured, verbose=args.verbose))
 
 
@@ -140,6 +155,8 @@ def _check_combination(names: Collection[str]) -> None:
     for name, needed in _NEEDS.items():
         if name in names and needed not in names:
             raise UsageError(f"--{name} needs --{needed}. Add that, or leave --{name} out.")
+    if "timings" in names and not any(name in names for name in _SELF_TIMED):
+        raise UsageError("--timings needs --google-benchmark, or --key-column and --time-column, to say what it holds.")
     for first, second in _CLASHES:
         if first in names and second in names:
             raise UsageError(f"--{first} and --{second} do not go together. Leave one out.")
@@ -150,7 +167,6 @@ def _settings(args: argparse.Namespace) -> Settings:
     most = Settings.max_processes if args.max_processes is None else args.max_processes
     return replace(
         verdicts.settings_of(args),
-        min_processes=2,
         processes=None if args.processes is None else parse_count(args.processes, "--processes"),
         max_processes=parse_count(most, "--max-processes", least=2),
     )
@@ -177,27 +193,45 @@ def _baselines(args: argparse.Namespace) -> Baselines | None:
     return baselines
 
 
-def _program(args: argparse.Namespace) -> Program:
+def _program(args: argparse.Namespace, settings: Settings) -> Program:
     limits = [text.partition("=") for text in args.counter_limit]
     spec = Spec(
         criteria=Criteria(
-            counter_limits={name: parse_counter_limit(v, f"the limit of {name}") for name, _, v in limits}
+            counter_limits={name: parse_counter_limit(v, f"the limit of {name}") for name, _, v in limits},
+            min_speedup=None if args.min_speedup is None else _factor(args.min_speedup),
         ),
         keep=KernelFilter(tuple(args.kernels), tuple(args.exclude)),
         warmup=None if args.warmup is None else parse_count(args.warmup, "--warmup", least=0),
         cold_cache=args.cold_cache,
     )
-    max_time_ns = DEFAULT_MAX_TIME_NS if args.max_time is None else parse_time_limit_ns(args.max_time, "--max-time")
-    job = Job(ranges=True, cold_cache=args.cold_cache, max_time_ns=max_time_ns)
+    max_time_ns = None if args.max_time is None else parse_time_limit_ns(args.max_time, "--max-time")
+    job = Job(
+        ranges=True,
+        cold_cache=args.cold_cache,
+        max_time_ns=max_time_ns,
+        threshold=settings.threshold,
+    )
     counters = parse_counters(args.counters, Path.cwd())
     timeout_s = parse_time_limit_ns(args.timeout, "--timeout") / 1e9
     environment, progress = with_executable(os.environ, args.executable), Progress(sys.stderr)
-    backend, note = decide(args.backend, environment, command=args.command)
+    columns = columns_of(args)
+    self_timed = bool(columns or args.google_benchmark)
+    backend, note = decide(HOST if self_timed else args.backend, environment, command=args.command)
     if note:
         progress.say(note)
-    bench = Bench(backend, environment, Path.cwd(), progress, timeout_s=timeout_s)
+    runner = ProcessRunner(backend, environment, Path.cwd(), progress, timeout_s=timeout_s)
     # A test that is to be pruned no longer exists, and the other tests must show which device's baseline holds it.
-    return Program(bench, job, args.command, spec, counters, frozenset(() if args.prune else args.test))
+    only = frozenset(() if args.prune else args.test)
+    if self_timed:
+        return SelfTimedProgram(runner, job, args.command, spec, (), only, args.reference, columns, args.timings)
+    return Program(runner, job, args.command, spec, counters, only, args.reference)
+
+
+def _factor(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (factor := float(text.strip().removesuffix("x"))) < math.inf:
+            return factor
+    raise UsageError(f"--min-speedup must be a factor above zero, as in 1.1, not {text!r}.")
 
 
 def _with_next_steps(comparison: Comparison, measured: Run, args: argparse.Namespace) -> Comparison:
@@ -207,7 +241,7 @@ def _with_next_steps(comparison: Comparison, measured: Run, args: argparse.Names
         offered, only = {}, f"--test={result.id}"
         if result.verdict is not Verdict.MISSING:
             offered["reproduce"] = _command(args, only, without=["test"])
-        if args.baseline and result.verdict is not Verdict.ERROR:
+        if args.baseline and (result.verdict is not Verdict.ERROR or result.total):
             prune = ["--prune"] * (result.verdict is Verdict.MISSING)
             offered["accept"] = _command(args, "--update", *prune, only, without=["test", "strict"])
         return offered
@@ -216,13 +250,13 @@ def _with_next_steps(comparison: Comparison, measured: Run, args: argparse.Names
         key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=commands(result))
         for key, result in comparison.tests.items()
     }
-    settle = _command(args, f"--against={comparison.commits[0] or 'origin/main'}", without=["baseline"])
+    settle = _command(args, f"--against={ref_for(comparison.commits[0], Path.cwd())}", without=["baseline"])
     return replace(
         comparison,
         tests=tests,
         sources=(args.against or str(args.baseline), "the working tree" if args.against else shlex.join(args.command)),
         commits=(comparison.commits[0], measured.commit),
-        commands={} if args.against else {"against": settle},
+        commands={"against": settle, "accept": _command(args, "--update", without=["strict"])} if args.baseline else {},
     )
 
 

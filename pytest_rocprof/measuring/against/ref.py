@@ -115,7 +115,6 @@ def program_at(ref: Ref, tree: Worktree, current: Program) -> Program:
         job=replace(current.job, list_code=True),
         command=[ref.python or command[0], *command[1:]],
         builder=RunBuilder(),
-        code=None,
     )
 
 

@@ -1,11 +1,11 @@
-"""Measures any program. Its regions or its ROCTx ranges are the tests; without either, the whole is one."""
+"""Measures any program. Its tests are its do_bench calls and regions, or else its ROCTx ranges, or else the whole."""
 
 from __future__ import annotations
 
 import sys
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...devices import lock_gpus, visible_gpus
 from ...devices.gpu import Gpu
@@ -17,7 +17,8 @@ from ...model.trace import Trace
 from ...model.units import format_ns, plural
 from ...readers.runs import runs_from_traces
 from ..collect.entries import Outcome, Sample, check_globs, check_spec_globs, sample_of
-from ..collect.traces import ProcessTraces, check_lifetime
+from ..collect.references import pair_references, with_references
+from ..collect.traces import ProcessTraces, Rank, check_lifetime
 from ..inside.startup import with_startup
 from ..ipc.job import Job
 from ..ipc.spec import Spec
@@ -26,6 +27,10 @@ from .program_code import ProgramCode, find_program, listing_variables, read_lis
 from .sampler import PacedSampler
 
 _VANISHED = "only some runs of the program measured it. Make the program measure the same things, by the same names."
+_SEVERAL_PROCESSES = (
+    "several processes of the command made a do_bench call with this name. Gate each of them with a command and a "
+    "baseline of its own. For the ranks of one job, use pytest_rocprof.region."
+)
 _NO_KERNEL = (
     "Check that it launches kernels. Only the rocprofv3 backend sees a whole program. The others see what a Python "
     'program does in triton.testing.do_bench, or inside `with pytest_rocprof.region("name"):`. If the program times '
@@ -42,35 +47,48 @@ class Program(PacedSampler):
     counters: Groups = ()
     #: The ids of the only tests to keep. Empty keeps all.
     only: Collection[str] = ()
+    #: The tests with this part in their ids are not gated, but are the references of the others.
+    reference: str = ""
     #: What the first run loaded, if the job asks for that.
-    code: ProgramCode | None = None
+    code: ProgramCode | None = field(default=None, init=False)
+    #: The id of each test's reference, as the first run showed them.
+    _pairs: dict[str, str] = field(default_factory=dict, init=False)
+
+    def run(self) -> Run:
+        builder = self.builder
+        return Run(builder.entries(), self.runner.backend.name, builder.device or Device(), complete=not self.only)
 
     def _sample_first(self, tests: Collection[str] | None, step: str) -> None:
         self.runner.progress.step(f"{step}, {self._method()}")
-        outcomes = self._once(replace(self.job, tests=list(self.only) or None))
+        outcomes = self._once(replace(self.job, tests=None if self.reference else list(self.only) or None))
         self.job = replace(self.job, list_code=False)
-        if self.only:
-            outcomes = {test_id: outcome for test_id, outcome in outcomes.items() if test_id in self.only}
-        self.builder.select(dict.fromkeys(outcomes, self.spec))
+        if self.reference:
+            self._pairs = pair_references(outcomes, self.reference)
+        outcomes = {key: each for key, each in self._paired(outcomes).items() if key in self.only or not self.only}
+        self.builder.select({test_id: self._spec_of(outcome) for test_id, outcome in outcomes.items()})
         self.builder.add(outcomes)
         collect_counters(self.runner.backend, self.builder, self.counters, self._counter_pass)
 
-    def run(self) -> Run:
-        return Run(
-            self.builder.entries(), self.runner.backend.name, self.builder.device or Device(), complete=not self.only
-        )
-
     def _sample_again(self, ids: Collection[str] | None, step: str) -> dict[str, Outcome]:
         """A program may measure more than is asked of it. The rest is dropped, so that a settled verdict stays."""
-        if wanted := [test_id for test_id in self.builder.regions if ids is None or test_id in ids]:
-            self.runner.progress.step(f"{step}, {plural(len(wanted), 'test')}")
-            outcomes = self._once(replace(self.job, tests=wanted))
-            return {test_id: outcomes.get(test_id, Outcome(error=_VANISHED)) for test_id in wanted}
-        return {}
+        if not (wanted := [test_id for test_id in self.builder.regions if ids is None or test_id in ids]):
+            return {}
+        self.runner.progress.step(f"{step}, {plural(len(wanted), 'test')}")
+        references = dict.fromkeys(filter(None, map(self._pairs.get, wanted)))
+        outcomes = self._paired(self._once(replace(self.job, tests=[*wanted, *references])))
+        return {test_id: outcomes.get(test_id, Outcome(error=_VANISHED)) for test_id in wanted}
 
     def _counter_pass(self, counters: list[str], tests: list[str], step: str) -> dict[str, Outcome]:
         self.runner.progress.step(step)
         return self._once(replace(self.job, tests=tests, counters=counters))
+
+    def _paired(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+        return with_references(outcomes, self._pairs, self.spec.criteria.min_speedup) if self.reference else outcomes
+
+    def _spec_of(self, outcome: Outcome) -> Spec:
+        """The command line's settings, with the work per round that a program reports itself."""
+        work = {unit: n for entry, _ in outcome.samples.values() for unit, n in entry.criteria.work.items()}
+        return replace(self.spec, criteria=replace(self.spec.criteria, work=work))
 
     def _method(self) -> str:
         return f"with the {self.runner.backend.name} backend"
@@ -92,10 +110,8 @@ class Program(PacedSampler):
         """Run the program once, to a clean end, with these extra environment variables."""
         listing = listing_variables(job.folder) if job.list_code else {}
         runner = replace(self.runner, environment=with_startup({**self.runner.environment, **variables, **listing}))
-        limit, late = (
-            time.monotonic() + runner.timeout_s,
-            f"ran past the time limit of {format_ns(runner.timeout_s * 1e9)}",
-        )
+        limit = time.monotonic() + runner.timeout_s
+        late = f"ran past the time limit of {format_ns(runner.timeout_s * 1e9)}"
         if ending := runner.run(command, job, lambda: late if time.monotonic() > limit else ""):
             advice = "Raise --timeout if it needs longer." if ending.stopped else "Check that it runs by itself."
             raise MeasureError(runner.explained(f"the program {ending}.", job, advice))
@@ -107,7 +123,8 @@ class Program(PacedSampler):
         self._execute(self.command, job, {})
         traces = backend.collect(job.request)
         check_lifetime(traces, started_ns, boot_ns())
-        if outcomes := self._by_region(ProcessTraces(backend, job, traces)) or self._by_range(traces):
+        outcomes = self._by_region(ProcessTraces(backend, job, traces)) or self._by_range(traces)
+        if outcomes or job.tests:  # The caller reports tests that were asked for and did not appear.
             return outcomes
         raise MeasureError(self.runner.explained(f"the {backend.name} backend saw no kernel.", job, _NO_KERNEL))
 
@@ -115,13 +132,17 @@ class Program(PacedSampler):
         regions = traces.of_scripts(0, sys.maxsize, self.spec.warmup)
         if traces.job.tests is None:  # Else a glob may be for a case that was left out.
             check_spec_globs(self.spec, regions, traces)
-        outcomes = {}
-        for name, ranks in regions.items():
-            try:
-                outcomes[name] = Outcome({"": sample_of("", name, ranks, self.spec, traces)})
-            except MeasureError as error:
-                outcomes[name] = Outcome(error=str(error))
-        return outcomes
+        return {name: self._outcome(name, ranks, traces) for name, ranks in regions.items()}
+
+    def _outcome(self, name: str, ranks: Sequence[Rank], traces: ProcessTraces) -> Outcome:
+        if ranks[0].rounds.case and len(ranks) > 1:
+            return Outcome(error=_SEVERAL_PROCESSES)
+        try:
+            entry, device = sample_of("", name, ranks, self.spec, traces)
+        except MeasureError as error:
+            return Outcome(error=str(error))
+        # A script's do_bench calls are named `callable::parameters`, and those of one callable make a sweep.
+        return Outcome({"": Sample(replace(entry, case=entry.case.partition("::")[2]), device)})
 
     def _by_range(self, traces: Sequence[Trace]) -> dict[str, Outcome]:
         if not (names := sorted({kernel.name for trace in traces for kernel in trace.dispatches.kernels})):

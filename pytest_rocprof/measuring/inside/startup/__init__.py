@@ -6,7 +6,14 @@ This folder goes on the program's PYTHONPATH, so `sitecustomize.py` must stay it
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from ..triton.intercept import Call, divert
+
+if TYPE_CHECKING:
+    from ..recorder import Recorder
 
 #: Names a folder in which each Python process lists its modules as it exits.
 CODE_VARIABLE = "PYTEST_ROCPROF_CODE"
@@ -17,8 +24,22 @@ def with_startup(environment: Mapping[str, str]) -> dict[str, str]:
     return {**environment, "PYTHONPATH": path}
 
 
-def start() -> None:
+def start(active_recorder: Callable[[], Recorder | None]) -> None:
     """Runs as each Python process of the program starts, so it imports nothing heavy."""
+
+    def measure(call: Call) -> object:
+        try:
+            from ..triton.handlers import measured
+            from ..triton.names import IN_A_SCRIPT
+
+            recorder = active_recorder()
+        except ImportError as error:
+            raise SystemExit(
+                f"cannot measure do_bench: {error}. Install pytest-rocprof for {sys.executable}."
+            ) from None
+        return measured(recorder, call, IN_A_SCRIPT)
+
+    divert(measure)
     if folder := os.environ.get(CODE_VARIABLE):
         import atexit
 

@@ -18,7 +18,8 @@ def _start() -> None:
         sys.modules.setdefault("sitecustomize", ours)
         if sys.version_info >= (3, 10):  # noqa: UP036 (the program may use an older Python than ours)
             _load_package()
-            import_module("pytest_rocprof.measuring.inside.startup").start()
+            start = import_module("pytest_rocprof.measuring.inside.startup").start
+            start(import_module("pytest_rocprof.regions").active_recorder)
 
 
 def _load_package() -> None:

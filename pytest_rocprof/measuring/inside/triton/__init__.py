@@ -1,0 +1,1 @@
+"""Makes each call of `triton.testing.do_bench` a measurement of its callable."""

@@ -1,0 +1,81 @@
+"""`rocprof-gate run --against`."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+BENCH = """
+    sys.path.insert({position}, os.environ["INSTALLED"])
+    import mylib
+    with standin_gpu.roctx("it"):
+        kernel("k", mylib.US)
+"""
+# It prints its own timing, which differs a little from run to run, as a real one does.
+PROGRAM = """
+    #include <stdio.h>
+    #include <unistd.h>
+    int us(void);
+    int main(void) { printf("name,time_us\\nit,%f\\n", us() + getpid() % 997 * 1e-4); }
+"""
+AGAINST = ["run", "--against=HEAD", "--processes=5"]
+TABLE = [*AGAINST, "--key-column=name", "--time-column=time_us"]
+
+
+def test_a_script_imports_each_sides_own_package_and_the_report_names_both_sides(project):
+    project.write("src/mylib/__init__.py", "US = 100")
+    bench = project.tests(BENCH.format(position=99), name="bench.py")
+    project.commit()
+    project.write("src/mylib/__init__.py", "US = 150")
+    options = ["run", "--against=HEAD", "--processes=2", "--report=../report.json"]
+    done = project.cli(*options, "--", sys.executable, bench, INSTALLED=project.folder / "src")
+    done.expect(1, "k is 50.0% slower", "rocprof-gate run --test=it --against=HEAD")
+    assert "To accept" not in done.out
+    report = json.loads((project.folder.parent / "report.json").read_text())
+    assert project.git("rev-parse", "HEAD").strip() in json.dumps(report)
+    assert project.git("status", "--porcelain") == " M src/mylib/__init__.py\n"
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert not project.leftovers
+
+
+def test_a_script_that_insists_on_the_working_trees_package_is_refused(project):
+    project.write("src/mylib/__init__.py", "US = 100")
+    project.tests(BENCH.format(position=0), name="bench.py")
+    project.commit()
+    done = project.cli(*AGAINST, "--", sys.executable, "bench.py", INSTALLED=project.folder / "src")
+    done.expect(2, "mylib/__init__.py from the working tree", "with --against-build")
+
+
+@pytest.fixture
+def native(project):
+    """A C program and its library, which is twice as slow in the working tree. Returns the build command."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    project.write(".gitignore", "build")
+    project.write("bench.c", PROGRAM)
+    project.write("speed.c", "int us(void) { return 100; }")
+    project.write("run.sh", '#!/bin/sh\nexec "$BENCH"').chmod(0o755)
+    project.commit()
+    project.write("speed.c", "int us(void) { return 200; }")
+    build = "mkdir build && cc -shared -fPIC speed.c -o build/libspeed.so && cc bench.c -o build/bench -Lbuild -lspeed"
+    project.run("sh", "-c", build).expect(0)
+    return build
+
+
+def test_a_native_program_is_built_in_the_refs_tree(project, native):
+    built = {"LD_LIBRARY_PATH": project.folder / "build"}
+    project.cli(*TABLE, "--", "build/bench", **built).expect(2, "cannot measure HEAD", "pass --against-build")
+    project.cli(*TABLE, f"--against-build={native}", "--", "build/bench", **built).expect(1, "% slower")
+    wrong = f"--against-env=LD_LIBRARY_PATH={project.folder}/build"
+    done = project.cli(*TABLE, f"--against-build={native}", wrong, "--", "build/bench", **built)
+    done.expect(2, "build/libspeed.so from the working tree")
+
+
+def test_a_program_that_is_the_same_file_on_both_sides_is_refused(project, native):
+    outside = project.folder.parent / "out"
+    outside.mkdir()
+    project.run("cc", "bench.c", "speed.c", "-o", outside / "bench").expect(0)
+    project.cli(*TABLE, "--", "../out/bench").expect(2, f"both sides loaded {outside}/bench")
+    project.cli(*TABLE, "--", "./run.sh", BENCH=outside / "bench").expect(2, f"both sides loaded {outside}/bench")
+    project.cli(*TABLE, "--", "echo", "name,time_us\nit,5").expect(2, "uses no file of the repository")
