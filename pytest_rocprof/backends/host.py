@@ -8,16 +8,16 @@ import numpy as np
 
 from ..devices import cpu_device
 from ..devices.memory import started_torch_cuda
-from ..errors import UsageError
 from ..model.clock import monotonic_ns
 from ..model.device import Device
 from ..model.kernel import Kernel, Resources
 from ..model.run import HOST
 from ..model.trace import Dispatches, Trace, Window
-from .protocol import CounterPlan, Launch, Request
+from .in_process import InProcessBackend
+from .protocol import Request
 
 HOST_TIME = Kernel("host time")
-#: Larger than a CPU's last-level cache, as far as one core can use it.
+#: More than the share of a CPU's last-level cache that one core can use.
 _EVICTION_BYTES = 256 * 2**20
 
 
@@ -53,25 +53,13 @@ class HostCapture:
         self._ballast += 1
 
 
-class HostBackend:
+class HostBackend(InProcessBackend):
     name = HOST
     automatic = False
     sees_child_processes = True
 
     def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
-        return "it times the host, not a GPU" if need_gpu else None
-
-    def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
-        return Launch(list(command), dict(environment))
+        return "it times the host, not a GPU." if need_gpu else None
 
     def capture(self, request: Request) -> HostCapture:
         return HostCapture()
-
-    def collect(self, request: Request) -> list[Trace]:
-        return []
-
-    def explain(self, output: str) -> str | None:
-        return None
-
-    def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
-        raise UsageError("the host backend has no hardware counters. Use --rocprof-backend=rocprofv3, or ask for none.")

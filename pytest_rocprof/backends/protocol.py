@@ -1,7 +1,8 @@
-"""What a way to capture kernels must offer.
+"""The interface of a backend.
 
-A backend has two halves. `Backend` works in the process that runs the gate, and must never start the GPU runtime
-there. `Capture` works inside each measuring process.
+A backend has two halves. `Backend` runs in the main process, and must never start the GPU runtime there. `Capture`
+runs inside each measuring process. A backend whose profiler writes its files at exit may also have a method
+`backlog(request)`, which lets a long run be split over several processes.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ class Launch(NamedTuple):
 class CounterPlan(NamedTuple):
     """How to collect the counters that a user asked for on one kind of device."""
 
-    #: Groups that fit the hardware, one process each.
+    #: Groups of counters that fit the hardware together. Each takes one process.
     passes: tuple[tuple[str, ...], ...]
     notes: tuple[str, ...] = ()
 
@@ -55,7 +56,7 @@ class Capture(Protocol):
     """Made once in a measuring process, before any test module is imported."""
 
     def start(self) -> None:
-        """Begin recording a test. Its warm-up rounds follow; only what starts inside a window is counted."""
+        """Begin recording a test. Warm-up rounds come next; only work in the windows given to `stop` is counted."""
 
     def synchronize(self) -> None:
         """Wait until the device is idle."""
@@ -75,13 +76,13 @@ class Capture(Protocol):
 
 class Backend(Protocol):
     name: str
-    #: Whether `auto` may choose it, which it never does for a CPU.
+    #: Whether `auto` may choose it.
     automatic: bool
-    #: Whether it records programs that a test starts, without their calling `pytest_rocprof.region`.
+    #: Whether it records the programs that a test starts, even if they do not call `pytest_rocprof.region`.
     sees_child_processes: bool
 
     def unavailable(self, environment: Mapping[str, str], *, need_gpu: bool) -> str | None:
-        """Why it cannot measure here, with the remedy; None if it can. `auto` passes `need_gpu`."""
+        """Why it cannot measure here and what to do about it, or None. `auto` sets `need_gpu`: a CPU will not do."""
 
     def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
         """How to start `command` as a measuring process."""
@@ -93,13 +94,13 @@ class Backend(Protocol):
         """Read what the profiler wrote at exit, one trace per process; empty if `Capture.stop` returns traces."""
 
     def explain(self, output: str) -> str | None:
-        """The remedy for a known failure, given what a process that crashed, hung or ran no kernel printed."""
+        """The remedy for a known failure, given the output of a process that crashed, hung or ran no kernel."""
 
     def plan_counters(self, names: Sequence[str], device: Device) -> CounterPlan:
         """Expand presets and split into passes. Raises `UsageError` if the backend has no counters."""
 
 
 def backlog(backend: Backend, request: Request) -> Backlog:
-    """Ask the backend's optional `backlog(request)` method. Works in the gate and in the measuring process."""
+    """Ask the backend's optional `backlog(request)` method. It works in the main and in the measuring process."""
     ask = getattr(backend, "backlog", None)
     return ask(request) if ask else Backlog()

@@ -21,7 +21,7 @@ class Recording:
         self.calls = _SpanList()
 
     def kernel(self, kernel: Kernel, resources: Resources) -> int:
-        """The number by which `launch` knows it."""
+        """The number to pass to `launch` for this kernel."""
         return self._kernels.setdefault((kernel, resources), len(self._kernels))
 
     def launch(self, kernel: int, start_ns: int, end_ns: int, device: int, queue: int, correlation: int) -> None:

@@ -19,15 +19,18 @@ def find_remedy(remedies: Sequence[Remedy], output: str) -> str | None:
     return next((remedy.advice for remedy in remedies if any(sign in output for sign in remedy.signs)), None)
 
 
+#: A process that has started PyTorch on ROCm exports this, and then no profiler records anything in its children.
+REGISTER_VARIABLE = "ROCPROFILER_REGISTER_LIBRARY"
+
 _OR_TORCH = "or measure with --rocprof-backend=torch."
 POWER_STATE = (
     "Radeon GPUs and APUs count only in a stable power state. As root, run `amd-smi set -g N -l stable_std` for GPU N."
 )
 AVOID_CLASH = (
-    "Use a PyTorch built against the installed ROCm (as in AMD's rocm/pytorch images), or AMD's ROCm wheels with the "
-    "rocprofv3 in their _rocm_sdk_core/bin folder, " + _OR_TORCH
+    "Use a PyTorch that is built against the installed ROCm (as in AMD's rocm/pytorch images), use AMD's ROCm wheels "
+    "with their own rocprofv3, " + _OR_TORCH
 )
-COUNTERS_NEED_ROCPROFV3 = "It gives kernel times, but no hardware counters."
+COUNTERS_NEED_ROCPROFV3 = "The torch backend gives kernel times, but no hardware counters."
 NO_KERNELS = (
     "If the test does launch kernels: some Linux distributions build the HSA runtime without rocprofiler-register, "
     "and rocprofv3 then records nothing. Use AMD's ROCm packages or image, " + _OR_TORCH

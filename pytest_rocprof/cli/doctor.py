@@ -123,8 +123,8 @@ def _device(position: int, gpu: Gpu, environment: Mapping[str, str]) -> Iterator
     pci_id = f", PCI id {gpu.device.pci_id}" if gpu.device.pci_id else ""
     yield f"{position}: {gpu.device}{pci_id}: {', '.join(shown) or 'no readings'}"
     if isinstance(gpu, amd.AmdGpu):
-        driver = amd.driver_version(environment) or "of the kernel"
-        yield f"   driver {driver}, performance level {gpu.performance_level() or 'unknown'}"
+        driver = amd.driver_version(environment) or "(in-tree)"
+        yield f"   amdgpu driver {driver}, performance level {gpu.performance_level() or 'unknown'}"
         nodes = ("/dev/kfd", f"/dev/dri/renderD{gpu.render_minor}")
         closed = [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]
         if closed and SYSFS_VARIABLE not in environment:
@@ -153,16 +153,19 @@ def _backends(environment: Mapping[str, str]) -> Iterator[str]:
 def _counters(environment: Mapping[str, str]) -> Iterator[str]:
     devices = {gpu.device.architecture: gpu.device for gpu in amd.amd_gpus(environment)}
     backend = Rocprofv3Backend()
-    on_6_2 = not backend.unavailable(environment, need_gpu=False) and backend.tool(environment).is_6_2
+    works = not backend.unavailable(environment, need_gpu=False)
+    on_6_2 = works and backend.tool(environment).is_6_2
     if not devices:
         yield f"None: they need rocprofv3 and an AMD GPU. The presets are {', '.join(PRESETS)}."
+    elif works and backend.clash(environment):
+        yield "They need rocprofv3, which clashes with this environment's wheels."
     for architecture, device in devices.items():
         try:
             plans = {preset: plan_counters([preset], device, on_6_2=on_6_2) for preset in PRESETS}
         except RocprofError as error:
             yield str(error)
             continue
-        yield f"Presets on {architecture}, with passes between bars (`rocprofv3 -L` lists every counter):"
+        yield f"Presets on {architecture}, where | separates passes (`rocprofv3 -L` lists every counter):"
         yield from (f"   {preset}: {' | '.join(map(' '.join, plan.passes))}" for preset, plan in plans.items())
         yield from dict.fromkeys(f"   warning: {note}" for plan in plans.values() for note in plan.notes)
 

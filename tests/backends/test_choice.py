@@ -158,7 +158,7 @@ def test_a_misspelt_name_suggests_the_right_one():
         choose_backend("rocprof", {})
 
 
-@pytest.mark.parametrize("name", ["cupti", "torch", "opencl"])
+@pytest.mark.parametrize("name", ["cupti", "torch", "opencl", "host"])
 def test_counters_need_rocprofv3(name):
     with pytest.raises(UsageError, match=f"the {name} backend has no hardware counters"):
         choose_backend(name, {}, check=False).plan_counters(["SQ_WAVES"], Device())

@@ -88,11 +88,10 @@ class Rocprofv3Backend:
         tool = self._launched = self.tool(environment, command)
         self._clash = self.clash(environment, command)
         _note_machine(request.folder, 0, environment, tool.versions)
-        # A process that has started PyTorch exports ROCPROFILER_REGISTER_LIBRARY, and its children record nothing.
         cleaned = {
             name: value
             for name, value in environment.items()
-            if name != "ROCPROFILER_REGISTER_LIBRARY" and (name in _HARMLESS or not name.startswith("ROCPROF_"))
+            if name != remedies.REGISTER_VARIABLE and (name in _HARMLESS or not name.startswith("ROCPROF_"))
         }
         cleaned[_TMPDIR] = str(_make_spool(request.folder, environment.get(_TMPDIR)))
         return Launch([tool.path, *_arguments(tool, request), "--", *command], cleaned)

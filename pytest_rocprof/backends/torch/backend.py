@@ -42,7 +42,8 @@ class TorchBackend(InProcessBackend):
         return None if nvidia_gpus(environment) else "this PyTorch is built for CUDA, but no NVIDIA GPU is visible."
 
     def launch(self, command: Sequence[str], environment: Mapping[str, str], request: Request) -> Launch:
-        return Launch(list(command), {**environment, _NEEDS_GPU_VARIABLE: "1" if self.needs_gpu else ""})
+        cleaned = {name: value for name, value in environment.items() if name != remedies.REGISTER_VARIABLE}
+        return Launch(list(command), cleaned | {_NEEDS_GPU_VARIABLE: "1" if self.needs_gpu else ""})
 
     def capture(self, request: Request) -> Capture:
         from .capture import TorchCapture

@@ -177,6 +177,8 @@ def test_inherited_profiler_settings_are_dropped(tmp_path, monkeypatch):
     inherited = {"ROCPROFILER_REGISTER_LIBRARY": "x", "ROCPROF_COUNTERS": "x", "ROCPROF_LOG_LEVEL": "info"}
     _, environment = Rocprofv3Backend().launch(["true"], {**os.environ, **inherited}, Request(tmp_path))
     assert inherited.keys() & environment.keys() == {"ROCPROF_LOG_LEVEL"}
+    _, environment = choose_backend("torch", {}, check=False).launch(["true"], inherited, Request(tmp_path))
+    assert "ROCPROFILER_REGISTER_LIBRARY" not in environment
 
 
 LEAVES_ITS_FOLDER = """

@@ -1,8 +1,11 @@
 import os
 import random
+from contextlib import suppress
 from itertools import chain, product
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pytest_rocprof.backends.rocprofv3.counter_catalog import PRESETS
 from pytest_rocprof.backends.rocprofv3.counters import plan_counters, screen_counters
@@ -181,3 +184,14 @@ def test_bad_pmc_files(tmp_path, data, message):
         (tmp_path / "in.txt").write_bytes(data)
     with pytest.raises(InputError, match=message):
         read_pmc_file(tmp_path / "in.txt")
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    st.lists(st.sampled_from([b"pmc:", b"SQ_WAVES", b" ", b"\n", b"#", b"[3]"]) | st.binary(max_size=3)).map(b"".join)
+)
+def test_any_file_gives_valid_names_or_a_message(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "any-pmc.txt"
+    path.write_bytes(data)
+    with suppress(InputError):
+        assert all(plan_counters(group, Device()).passes for group in read_pmc_file(path))
