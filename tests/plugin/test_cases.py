@@ -1,5 +1,6 @@
 """Cases and their references, through a real session."""
 
+import pytest_rocprof as rp
 from tests.project import kernel_names
 
 
@@ -42,3 +43,19 @@ def test_each_case_has_its_own_work_threshold_filters_and_reference(project):
     assert plain.processes[0].reference is None
     assert project.ran == ["subject", "reference"] * 6 + ["subject"]
     done.expect(0, 'The case "forgotten" was never measured')
+
+
+def test_later_processes_and_the_gate_repeat_the_stored_pacing(project):
+    project.write("pytest.ini", "[pytest]\nrocprof_processes = 2\n")
+    project.tests("""
+        def test_sweep(gpu_profile):
+            for name in ("small", "large"):
+                gpu_profile.case(name).measure(kernel, name, 500)
+    """)
+    project.record()
+    saved = project.folder.parent / "gated.json"
+    project.gate(f"--rocprof-save={saved}", "--rocprof-processes=1", US_large=1000)
+    for key, entry in project.baseline.items():
+        assert entry.pacing.warmup >= 3
+        gated = rp.load(saved).tests[f"test_k.py::{key}"]
+        assert {process.rounds for process in (*entry.processes, *gated.processes)} == {entry.pacing.rounds}

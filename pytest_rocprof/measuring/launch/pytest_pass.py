@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...backends.protocol import backlog
+from ...backends.protocol import Backend, backlog
 from ...errors import MeasureError, RocprofError, UsageError
 from ...model.clock import boot_ns
 from ...model.trace import Trace
@@ -191,7 +191,7 @@ class _MeasuringProcess:
         try:
             measured = traces.of_test(test, spec.warmup)
             if not measured:
-                return Outcome(error=_never_measured(test), skipped=test.status == "skipped")
+                return Outcome(error=_never_measured(test, backend), skipped=test.status == "skipped")
             if absent := {*self._job.cases.get(test_id, ())} - {*measured, *test.postponed}:
                 raise MeasureError(
                     f'only some of its processes measured "{min(absent)}". Make the test measure the same cases '
@@ -217,11 +217,10 @@ def _unusable(test: Recorded) -> Outcome | None:
     return Outcome(error=test.problem) if test.problem else None
 
 
-def _never_measured(test: Recorded) -> str:
+def _never_measured(test: Recorded, backend: Backend) -> str:
     if not test.status:
         return "the test passed without its function being called, so nothing was measured. Remove its marker."
     did = "was skipped" if test.status == "skipped" else "failed"
-    return (
-        f"the test {did} in the measuring process, before anything was measured: {test.message}\n"
-        "That process runs only the marked tests: check that this one passes alone."
-    )
+    remedy = backend.explain(test.message) if test.status == "failed" else None
+    advice = remedy or "That process runs only the marked tests: check that this one passes alone."
+    return f"the test {did} in the measuring process, before anything was measured: {test.message}\n{advice}"

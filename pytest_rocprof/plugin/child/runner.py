@@ -154,7 +154,7 @@ class Child:
         items = self._ours(dict(marked))
         counts = Counter(test_id for test_id, _ in {(test_id, item.nodeid) for test_id, item in marked})
         for test_id, item in items.items():
-            spec = _spec_of(item, self._job)
+            spec = spec_of(item, self._job)
             self._specs[test_id] = spec if counts[test_id] == 1 else replace(spec, problem=_COLLISION)
         done = set(self._job.done)
         planned = dict.fromkeys(test_id for test_id in items if self._job.wants(test_id) and test_id not in done)
@@ -213,7 +213,7 @@ class Child:
                 session.shouldstop = "the device or the profiler failed"
 
 
-def _spec_of(item: pytest.Item, job: Job) -> Spec:
+def spec_of(item: pytest.Item, job: Job) -> Spec:
     file, line, _ = item.location
     location = (file, (line or 0) + 1) if not file.startswith(("/", "..")) else None
     try:
