@@ -7,7 +7,7 @@ import pytest
 
 from pytest_rocprof.store.updating import CI_VARIABLES
 
-pytest.register_assert_rewrite("tests.project")
+pytest.register_assert_rewrite("tests.project", "tests.ci")
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"

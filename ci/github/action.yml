@@ -3,8 +3,9 @@ description: Measure GPU kernels with pytest, fail on a regression, and publish 
 inputs:
   against:
     description: >-
-      What to compare with. `committed` is the baseline in the repository, `artifact` the last run recorded on the
-      target branch, and `merge-base` the target branch's code, measured now on the same card. `nothing` only records.
+      What to compare with. `committed` is the baseline in the repository, `artifact` the latest run recorded on the
+      target branch (or else on the default branch), and `merge-base` the target branch's code, measured now on the
+      same card. `nothing` only records.
     default: committed
   baseline:
     description: The committed baseline, a folder or a .json file, relative to the working directory.
@@ -34,7 +35,9 @@ inputs:
     description: The name of the uploaded results, which also tells one job's comment from another's.
     default: rocprof-results
   comment:
-    description: Keep one comment on the pull request up to date. Needs the pull-requests write permission.
+    description: >-
+      Keep one comment on the pull request up to date. Needs the pull-requests write permission. This step is not
+      reached after a failed build, so prefer the comment action in a job of its own.
     default: "false"
   token:
     description: For the comment, and for finding the target branch's artifact. The tests never get it.
@@ -56,6 +59,7 @@ runs:
         GATE_PYTHON: ${{ inputs.python }}
         GATE_TOKEN: ${{ inputs.token }}
         GATE_BRANCH: ${{ inputs.branch }}
+        GATE_DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
         GATE_ARTIFACT: ${{ inputs.artifact-name }}-baseline
       working-directory: ${{ inputs.working-directory }}
       run: '"$GATE_PYTHON" "$GITHUB_ACTION_PATH/find_baseline.py"'
@@ -81,6 +85,7 @@ runs:
         GATE_WARN_ONLY: ${{ inputs.warn-only }}
         GATE_SHARD: ${{ inputs.shard }}
         GATE_RUNS: ${{ inputs.runs }}
+        GATE_NOTE: ${{ steps.find.outputs.note }}
         GATE_ARTIFACT: ${{ inputs.artifact-name }}
       working-directory: ${{ inputs.working-directory }}
       run: '"$GATE_PYTHON" "$GITHUB_ACTION_PATH/gate.py"'
@@ -103,13 +108,14 @@ runs:
         if-no-files-found: error
         overwrite: true
     - name: Comment on the pull request
-      if: ${{ !cancelled() && inputs.comment == 'true' && github.event_name == 'pull_request' }}
+      if: ${{ always() && inputs.comment == 'true' && github.event_name == 'pull_request' }}
       continue-on-error: true
       shell: bash
       env:
         GATE_PYTHON: ${{ inputs.python }}
         GATE_TOKEN: ${{ inputs.token }}
         GATE_ARTIFACT: ${{ inputs.artifact-name }}
-        GATE_REPORT: rocprof-results/report.md
+        GATE_RESULT: ${{ steps.gate.outcome }}
+        GATE_REPORT: ${{ steps.gate.outputs.results && 'rocprof-results/report.md' }}
       working-directory: ${{ inputs.working-directory }}
       run: '"$GATE_PYTHON" "$GITHUB_ACTION_PATH/comment.py"'

@@ -1,6 +1,8 @@
 """Runs the gate as the action's inputs ask, and leaves its reports in the job summary and in rocprof-results/."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -8,12 +10,13 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner import set_output, stop
+from runner import NO_REPORT, as_failed, set_output, stop
 
 RESULTS = Path("rocprof-results")
-RUN, MARKDOWN = RESULTS / "run.json", RESULTS / "report.md"
-REPORTS = (RESULTS / "report.html", MARKDOWN, RESULTS / "report.json")
+RUN, MARKDOWN, JSON = RESULTS / "run.json", RESULTS / "report.md", RESULTS / "report.json"
+REPORTS = (RESULTS / "report.html", MARKDOWN, JSON)
 _CHOICES = ("committed", "artifact", "merge-base", "nothing")
+_MOST_IDS = 10
 
 
 def main() -> int:
@@ -31,7 +34,9 @@ def main() -> int:
 
 
 def _measure(against: str) -> int:
-    options = ["--rocprof-only", f"--rocprof-save={RUN}", f"--junitxml={RESULTS / 'junit.xml'}"]
+    # A run that may become the baseline needs every process. A gate measures a test only until it has a verdict.
+    save = "--rocprof-save" if against == "nothing" else "--rocprof-save-partial"
+    options = ["--rocprof-only", f"{save}={RUN}", f"--junitxml={RESULTS / 'junit.xml'}"]
     options += [f"--rocprof-report={report}" for report in REPORTS]
     options += [f"--rocprof-shard={_input('shard')}"] if _input("shard") else []
     options += _rule("--rocprof-")
@@ -48,7 +53,9 @@ def _measure(against: str) -> int:
 
 def _judge(against: str) -> int:
     if against == "merge-base":
-        stop("`runs` cannot be judged against the merge base, which has to be measured. Gate each shard by itself.")
+        stop(
+            "`runs` cannot be judged against the merge base, which has to be measured. Let each shard be its own gate."
+        )
     merged = _python("pytest_rocprof", "merge", _input("runs"), f"--output={RUN}")
     if against == "nothing":
         return merged or _python("pytest_rocprof", "report", str(RUN), *(f"--output={report}" for report in REPORTS))
@@ -80,20 +87,39 @@ def _merge_base() -> str:
 
 
 def _summarise(status: int, against: str) -> None:
-    text = MARKDOWN.read_text(encoding="utf-8") if MARKDOWN.exists() else "## The GPU gate left no report\n"
-    # An ordinary test can fail too, under a report that found nothing slower.
-    if status:
-        text = text.replace("\n", f"\n\n**The job failed** with exit status {status}; see its log.\n", 1)
-    if status == 1 and against == "committed" and RUN.exists():
-        download = ["gh", "run", "download", os.environ["GITHUB_RUN_ID"], "-n", _input("artifact"), "-D", str(RESULTS)]
-        accept = ["rocprof-gate", "accept", str(RUN), f"--baseline={_input('baseline')}", "-k"]
-        text += (
-            "\nTo accept an intended slowdown, on any machine, run this and commit the baseline:\n\n"
-            f"```sh\n{shlex.join(download)}\n{shlex.join(accept)} TEST_NAME\n```\n"
-        )
+    text = MARKDOWN.read_text(encoding="utf-8") if MARKDOWN.exists() else NO_REPORT
+    if status:  # An ordinary test can fail too, under a report that found nothing slower.
+        text = as_failed(text, f"The job failed with exit status {status}; see its log.")
+    if _input("note"):
+        text = text.replace("\n", f"\n\n{_input('note')}\n", 1)
+    if against == "committed" and RUN.exists() and not _input("shard"):
+        text += _how_to_accept(status)
     MARKDOWN.write_text(text, encoding="utf-8")
     with open(os.environ["GITHUB_STEP_SUMMARY"], "a", encoding="utf-8") as summary:
         summary.write(text)
+
+
+def _how_to_accept(status: int) -> str:
+    """Commands that update the baseline from this job's artifact, if it found regressions or had no baseline."""
+    report = json.loads(JSON.read_text(encoding="utf-8")) if JSON.exists() else {}
+    regressed = [test_id for test_id, test in report.get("tests", {}).items() if test.get("verdict") == "regressed"]
+    if regressed:
+        purpose = "If these slowdowns are intended, accept them"
+    elif status and any("no baseline" in error for error in report.get("errors", ())):
+        purpose = "There is no baseline for this device yet. To make this run the baseline, accept it"
+    elif status and _input("runs") and not report:
+        purpose = "If the log says that there is no baseline yet, accept this run"
+    else:
+        return ""
+    folder = RESULTS / os.environ["GITHUB_RUN_ID"]
+    download = ["gh", "run", "download", os.environ["GITHUB_RUN_ID"], "-n", _input("artifact"), "-D", str(folder)]
+    accept = ["rocprof-gate", "accept", str(folder / RUN.name), f"--baseline={_input('baseline')}"]
+    accept += [f"--threshold={_input('threshold')}"] if _input("threshold") else []
+    if len(regressed) <= _MOST_IDS and all(test_id.isprintable() for test_id in regressed):
+        accept += [f"--test={test_id}" for test_id in regressed]
+    commands = "\n".join(map(shlex.join, (download, accept, ["git", "add", _input("baseline")])))
+    fence = max(["``", *re.findall("`+", commands)]) + "`"
+    return f"\n{purpose} on any machine, and commit the result:\n\n{fence}sh\n{commands}\n{fence}\n"
 
 
 def _input(name: str) -> str:

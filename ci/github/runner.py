@@ -3,12 +3,22 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
-from typing import Any, NoReturn
+import time
+from collections.abc import Callable, Iterator
+from http.client import HTTPException
+from typing import Any, NoReturn, TypeVar
+from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+NO_REPORT = "## \u2757 The GPU gate left no report\n"
 _PAGE_SIZE, _MOST_PAGES, _TIMEOUT_S = 100, 30, 30
+_WAITS_S, _LONGEST_WAIT_S = (1, 3, 9, 27), 60
+_Answer = TypeVar("_Answer")
+
+
+class ApiError(Exception):
+    """The message says what failed and what to do about it."""
 
 
 def say(kind: str, message: str) -> None:
@@ -24,6 +34,37 @@ def stop(message: str) -> NoReturn:
 def set_output(name: str, value: object) -> None:
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as file:
         print(f"{name}={value}", file=file)
+
+
+def as_failed(report: str, what_happened: str) -> str:
+    """The report of a job that did not pass. If the gate itself found nothing wrong, that is no longer the headline."""
+    headline, _, rest = report.partition("\n")
+    if headline.startswith(("## \u274c", "## \u2757")):
+        return f"{headline}\n\n{what_happened}\n{rest}"
+    gate = headline.removeprefix("## ").removeprefix("\u2705 ")
+    return f"## \u274c The job did not pass\n\n{what_happened} The gate's own result was: {gate}\n{rest}"
+
+
+def with_retries(action: Callable[[], _Answer], permissions: str) -> _Answer:
+    """Repeat an action from its start, with growing waits, while it fails in a way that may be temporary."""
+    waits_s = list(_WAITS_S)
+    while True:
+        try:
+            return action()
+        except HTTPError as error:
+            asked_s = error.headers.get("Retry-After", "")
+            rate_limited = error.code == 429 or asked_s or error.headers.get("X-RateLimit-Remaining") == "0"
+            if error.code < 500 and not rate_limited:
+                advice = f" The job needs {permissions}." if error.code in (401, 403, 404) else ""
+                raise ApiError(f"{error}.{advice}") from None
+            failure = str(error)
+        except (OSError, HTTPException, json.JSONDecodeError) as error:
+            failure, asked_s = str(error), ""
+        if not waits_s:
+            raise ApiError(f"GitHub's API failed {len(_WAITS_S) + 1} times, last with {failure}. Run the job again.")
+        wait_s = max(waits_s.pop(0), min(int(asked_s), _LONGEST_WAIT_S) if asked_s.isdecimal() else 0)
+        print(f"GitHub's API failed with {failure}. Trying again in {wait_s} s.", flush=True)
+        time.sleep(wait_s)
 
 
 def call(method: str, path: str, body: object = None) -> Any:

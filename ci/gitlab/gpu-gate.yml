@@ -41,41 +41,56 @@
         artifact)
           baseline=rocprof-results/baseline.json
           "$GPU_GATE_PYTHON" - "$baseline" <<'PYTHON'
-      import io, os, pathlib, sys, urllib.parse, urllib.request, zipfile
-      branch = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or os.environ["CI_DEFAULT_BRANCH"]
+      import http.client, io, os, pathlib, sys, time, urllib.parse, urllib.request, zipfile
+      default = os.environ["CI_DEFAULT_BRANCH"]
+      target = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or default
       project = os.environ.get("CI_MERGE_REQUEST_PROJECT_ID") or os.environ["CI_PROJECT_ID"]
-      job = os.environ["GPU_GATE_BASELINE_JOB"]
-      request = urllib.request.Request(
-          f"{os.environ['CI_API_V4_URL']}/projects/{project}/jobs/artifacts/{urllib.parse.quote(branch, safe='')}"
-          f"/download?job={urllib.parse.quote(job, safe='')}"
-      )
-      token = os.environ.get("GPU_GATE_TOKEN")
-      request.add_unredirected_header("PRIVATE-TOKEN" if token else "JOB-TOKEN", token or os.environ["CI_JOB_TOKEN"])
-      try:
-          archive = zipfile.ZipFile(io.BytesIO(urllib.request.urlopen(request, timeout=60).read()))
-          pathlib.Path(sys.argv[1]).write_bytes(archive.read("rocprof-results/run.json"))
-      except (OSError, KeyError, zipfile.BadZipFile) as error:
-          sys.exit(
-              f"Cannot download the run of the job {job} on {branch}: {error}. Let a pipeline pass there first. "
-              "If the job's token is refused, set GPU_GATE_TOKEN to one with the scope read_api."
+      job, token = os.environ["GPU_GATE_BASELINE_JOB"], os.environ.get("GPU_GATE_TOKEN")
+
+      def download(branch):
+          """The run that the job recorded on the branch; None if there is none."""
+          request = urllib.request.Request(
+              f"{os.environ['CI_API_V4_URL']}/projects/{project}/jobs/artifacts/{urllib.parse.quote(branch, safe='')}"
+              f"/download?job={urllib.parse.quote(job, safe='')}"
           )
+          request.add_unredirected_header("PRIVATE-TOKEN" if token else "JOB-TOKEN", token or os.environ["CI_JOB_TOKEN"])
+          for wait_s in (0, 1, 3, 9, 27):
+              time.sleep(wait_s)
+              try:
+                  archive = zipfile.ZipFile(io.BytesIO(urllib.request.urlopen(request, timeout=60).read()))
+                  return archive.read("rocprof-results/run.json")
+              except (OSError, KeyError, http.client.HTTPException, zipfile.BadZipFile) as error:
+                  status = 404 if isinstance(error, KeyError) else getattr(error, "code", 500)
+                  if status == 404:
+                      return None
+                  print(f"Cannot download the run of the job {job} on {branch}: {error}", file=sys.stderr)
+                  if status < 500 and status != 429:
+                      sys.exit("If the job's token was refused, set GPU_GATE_TOKEN to one with the scope read_api.")
+          sys.exit("GitLab's API kept failing. Run the job again.")
+
+      run = download(target)
+      if run is None and target != default and (run := download(default)):
+          print(f"Warning: the baseline is from {default}, as {target} has none. A change may come from either branch.")
+      if run is None:
+          sys.exit(
+              f"Found no run of the job {job} on {target}. Let a pipeline with that job pass there first. "
+              "If one has, the job's token may not see it: set GPU_GATE_TOKEN to one with the scope read_api."
+          )
+      pathlib.Path(sys.argv[1]).write_bytes(run)
       PYTHON
           unset GPU_GATE_TOKEN
           ;;
         *) echo "GPU_GATE_AGAINST must be committed, artifact, merge-base or nothing." >&2; exit 2 ;;
       esac
-
-.gpu-gate:
-  extends: [.gpu-gate-common, .gpu-gate-reports]
-  script:
-    - *prepare
-    - *find-baseline
-    - |
+    - &pytest-arguments |
       eval "set -- $quoted"
+      # A gate measures a test only until it has a verdict. A run that may become the baseline needs every process.
+      save=--rocprof-save-partial
       case $GPU_GATE_AGAINST in
-        nothing) set -- --rocprof "$@" ;;
+        nothing) save=--rocprof-save ;;
         merge-base)
-          base=${CI_MERGE_REQUEST_DIFF_BASE_SHA:?only a merge request pipeline has a merge base}
+          # Merged-results pipelines and merge trains check out a merge with the target, which must be the base too.
+          base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-${CI_MERGE_REQUEST_DIFF_BASE_SHA:?only a merge request pipeline has a merge base}}
           git cat-file -e "$base^{commit}" 2>/dev/null || git fetch --depth=1 origin "$base"
           set -- "--rocprof-against=$base" "$@"
           ;;
@@ -84,19 +99,30 @@
       if [ -n "$GPU_GATE_THRESHOLD" ]; then set -- "--rocprof-threshold=$GPU_GATE_THRESHOLD" "$@"; fi
       if [ "$GPU_GATE_STRICT" = true ]; then set -- --rocprof-strict "$@"; fi
       if [ "$GPU_GATE_WARN_ONLY" = true ]; then set -- --rocprof-warn-only "$@"; fi
+      set -- --rocprof --rocprof-only --junitxml=rocprof-results/junit.xml "$@"
+
+.gpu-gate:
+  extends: [.gpu-gate-common, .gpu-gate-reports]
+  script:
+    - *prepare
+    - *find-baseline
+    - *pytest-arguments
+    - |
       for report in report.html report.json metrics.txt; do set -- "--rocprof-report=rocprof-results/$report" "$@"; done
-      "$GPU_GATE_PYTHON" -m pytest --rocprof-only --rocprof-save=rocprof-results/run.json \
-        --junitxml=rocprof-results/junit.xml "$@"
+      "$GPU_GATE_PYTHON" -m pytest "$save=rocprof-results/run.json" "$@"
 
 .gpu-gate-shard:
   extends: .gpu-gate-common
   parallel: 4
+  variables:
+    GPU_GATE_AGAINST: nothing # Set it as for the verdict job, and a test that passes is measured only once.
   script:
     - *prepare
+    - *find-baseline
+    - *pytest-arguments
     - |
-      eval "set -- $quoted"
-      "$GPU_GATE_PYTHON" -m pytest --rocprof --rocprof-only "--rocprof-shard=$CI_NODE_INDEX/$CI_NODE_TOTAL" \
-        "--rocprof-save=rocprof-shards/$CI_NODE_INDEX.json" --junitxml=rocprof-results/junit.xml "$@"
+      "$GPU_GATE_PYTHON" -m pytest "--rocprof-shard=$CI_NODE_INDEX/$CI_NODE_TOTAL" \
+        "$save=rocprof-shards/$CI_NODE_INDEX.json" "$@"
   artifacts:
     when: always
     paths: [rocprof-shards/]

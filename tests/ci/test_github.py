@@ -1,158 +1,218 @@
-import json
+"""Each example, from a repository that holds only its tests, by the steps in docs/ci.md."""
+
+import importlib
 import re
 import shutil
 
 import pytest
 
-from .github_runner import GITHUB, PULL_REQUEST, REPOSITORY, TOKEN, Runner, yaml
+from .github_runner import GITHUB, ROOT, TOKEN, GitHub, example
+from .repository import processes, verdicts
 
-ROOT = f"/repos/{REPOSITORY}"
-RECORD = {"inputs": {"against": "nothing"}, "event_name": "push", "event": {}}
-#: Ends the job quickly, with no report.
-BROKEN = {"against": "nonsense", "comment": "true"}
-
-
-@pytest.fixture
-def runner(repository, api):
-    return Runner(repository, api)
+TICK = "\u2705"
+BASELINE = "rocprof-results-baseline"
 
 
 @pytest.fixture
-def comments(api):
-    """Pull request 7 has over a page of comments, one of which only imitates ours."""
-    human = {"id": 0, "body": "<!-- pytest-rocprof rocprof-results -->", "user": {"type": "User"}}
-    listed, ours = [human] * 130, []
-
-    def post(query, body):
-        ours.append({"id": len(ours) + 1, "user": {"type": "Bot"}, **body})
-        api.routes["PATCH", f"{ROOT}/issues/comments/{len(ours)}"] = lambda query, body, own=ours[-1]: (
-            own.update(body) or own
-        )
-        return ours[-1]
-
-    api.routes["POST", f"{ROOT}/issues/7/comments"] = post
-    api.routes["GET", f"{ROOT}/issues/7/comments"] = lambda query, body: (listed + ours)[
-        100 * int(query["page"]) - 100 :
-    ][:100]
-    return ours
+def github(repository, api):
+    return GitHub(repository, api)
 
 
-def refresh(runner):
-    """The script of the example that commits the baseline."""
-    script = yaml.safe_load((GITHUB / "examples/refresh.yml").read_text())["jobs"]["commit"]["steps"][-1]["run"]
-    done = runner.repository.shell(script, {"RUNNER_TEMP": str(runner.artifact("rocprof-results").parent)})
-    assert done.returncode == 0, done.stdout
+def follow_the_summary(github, run):
+    """Run the commands that the summary ends with."""
+    download, commands = re.findall(r"```sh\n(gh run download .*?)\n(.*?)```", run.summary, re.DOTALL)[-1]
+    _, _, _, run_id, _, name, _, folder = download.split()
+    return github.repository.accept(commands, github.artifact(run_id, name), folder)
 
 
-def test_refresh_then_fail_then_accept_from_the_artifact_then_pass(runner, repository, comments):
-    job = runner.run(**RECORD)
-    assert job.status == 0, job.log
-    refresh(runner)
-    refresh(runner)
-    assert repository.git("log", "--format=%s", "origin/main").count("Refresh the GPU baseline") == 1
+def test_committed(github, repository):
+    workflow = example("committed")
+    repository.push("topic")
+    run = github.pull_request(workflow).expect(gate="failure", comment="success")
+    assert "There is no baseline for this device yet" in github.comment
+    assert TICK not in github.comment + run.summary
+    follow_the_summary(github, run)
 
-    repository.commit(gemm=130_000)
-    job = runner.run({"comment": "true"}, run_id=2)
-    assert job.status == 1, job.log
-    assert re.search(r"^::error file=test_gpu.py,line=\d+,.*gemm_kernel is", job.log, re.MULTILINE)
-    assert "Failed: 1 of 2 tests regressed" in job.summary
-    assert job.summary in comments[0]["body"]
-    uploaded = {file.name for file in runner.artifact("rocprof-results", 2).iterdir()}
-    assert uploaded == {"report.html", "report.md", "report.json", "junit.xml", "run.json"}
-
-    accept = re.search(r"^rocprof-gate accept .*", job.summary, re.MULTILINE)[0].replace("TEST_NAME", "gemm")
-    assert repository.shell(accept, {"PYTEST_ROCPROF_ROCPROFV3": "absent"}).returncode == 0
-    job = runner.run({"comment": "true"}, run_id=3)
-    assert job.status == 0, job.log
-    (comment,) = comments
-    assert "Passed: no regression in 2 tests" in comment["body"]
-
-
-def listed_artifact(run_id, *, branch="main", head_repository=1, expired=False):
-    run = {
-        "id": run_id,
-        "head_branch": branch,
-        "head_sha": "abc",
-        "repository_id": 1,
-        "head_repository_id": head_repository,
+    repository.push("topic", gemm=130_000)
+    run = github.pull_request(workflow).expect(gate="failure")
+    results = github.artifact(run)
+    assert re.search(r"^::error file=test_gpu.py,line=\d+,.*gemm_kernel is", run.log, re.MULTILINE)
+    assert "Failed: 1 of 2 tests regressed" in run.summary
+    assert run.summary in github.comment
+    assert {file.name for file in results.iterdir()} == {
+        "report.html",
+        "report.md",
+        "report.json",
+        "junit.xml",
+        "run.json",
     }
-    return {"expired": expired, "created_at": f"2026-01-0{run_id}T00:00:00Z", "workflow_run": run}
+    assert processes(results) == {"gemm": 2, "gemm_t": 1}
+    assert re.findall(r"--test=(\S+)'", run.summary) == ["test_gpu.py::test_kernel[gemm]"]
+    assert "1 rewritten" in follow_the_summary(github, run)
+
+    repository.push("topic")
+    run = github.pull_request(workflow).expect(gate="success")
+    assert processes(github.artifact(run)) == {"gemm": 1, "gemm_t": 1}
+    assert f"{TICK} Passed: no regression in 2 tests" in github.comment
 
 
-def test_the_last_artifact_of_our_own_main_is_the_baseline(runner, repository, api):
-    others = [
-        listed_artifact(6, head_repository=2),
-        listed_artifact(7, branch="topic"),
-        listed_artifact(8, expired=True),
-    ]
-    api.routes["GET", f"{ROOT}/actions/artifacts"] = lambda query, body: {"artifacts": others}
-    job = runner.run({"against": "artifact"})
-    assert (job.status, "main has no artifact rocprof-results-baseline" in job.log) == (2, True)
+def test_refresh_after_main_has_moved_but_not_from_an_old_run(github, repository):
+    workflow, measured = example("refresh"), repository.git("rev-parse", "main")
+    repository.push("main")
+    run = github.on_branch(workflow, event_name="workflow_dispatch", commit=measured).expect(commit="success")
+    repository.git("pull", "-q", "--ff-only", "origin", "main")
+    assert repository.git("log", "-2", "--format=%s").splitlines() == ["Refresh the GPU baseline", "Change main"]
+    assert list(repository.path.glob("gpu-baselines/*.json"))
 
-    runner.run(**RECORD, run_id=5)
-    others += [listed_artifact(4), listed_artifact(5)]
-    repository.commit(norm=70_000)
-    job = runner.run({"against": "artifact", "warn-only": "true"}, run_id=9)
-    assert job.status == 0, job.log
-    assert repository.verdicts() == {"gemm": "unchanged", "norm": "regressed"}
-    assert not runner.artifact("rocprof-results-baseline", 9).exists()
+    del workflow["jobs"]["record"]  # Its artifact is still there.
+    shutil.rmtree(repository.path / "gpu-baselines")
+    tip = repository.push("main")
+    assert "This run is out of date" in github.again(workflow, run).expect(commit="failure").log
+    assert repository.git("rev-parse", "main", cwd=repository.origin) == tip
+
+
+def test_artifact_for_a_pull_request_that_does_not_target_main(github, repository, api):
+    workflow = example("artifact", warn_only="true")
+    github.on_branch(workflow).expect(gate="success", comment="skipped")
+    repository.push("feature")
+    repository.push("topic", gemm_t=70_000)
+    api.faults += [502]
+    run = github.pull_request(workflow, target="feature").expect(gate="success")
+    assert verdicts(github.artifact(run)) == {"gemm": "unchanged", "gemm_t": "regressed"}
+    assert "The baseline is from the default branch" in github.comment
+    assert TICK not in github.comment
+    assert not github.artifact(run, BASELINE).exists()
     assert {headers["Authorization"] for _, _, headers in api.requests} == {f"Bearer {TOKEN}"}
 
 
-def test_the_merge_base_is_measured_and_inputs_are_not_run_as_code(runner, repository):
-    assert "fetch-depth: 0" in runner.run({"against": "merge-base", "branch": "$(touch ran)"}).log
-    repository.commit(gemm=130_000, norm=55_000)
+def test_the_baseline_is_the_latest_recorded_commit_that_the_pull_request_contains(github, repository):
+    workflow = example("artifact")
+    del workflow["jobs"]["comment"]
+
+    def chosen(target="main"):  # The download then fails, as the artifacts are only listed.
+        log = github.pull_request(workflow, target=target).expect(gate="failure").log
+        return re.search(r"The baseline is from run (\d+)|There is no artifact \S+ from main", log)[1]
+
+    commits = [repository.push("main") for _ in range(3)]
+    repository.push("release", start=commits[0])
+    repository.push("topic")
+    github.list_artifact(BASELINE, 21, commits[2], "main", fork=True)
+    github.list_artifact(BASELINE, 22, commits[2], "topic")
+    github.list_artifact(BASELINE, 23, commits[2], "main", expired=True)
+    assert chosen() is None
+    github.list_artifact(BASELINE, 12, commits[1], "main")
+    github.list_artifact(BASELINE, 11, commits[0], "main")  # An old run, run again.
+    assert (chosen(), chosen("release")) == ("12", "11")
+
+
+def test_merge_base_does_not_blame_mains_slowdown_and_inputs_are_not_run_as_code(github, repository):
+    repository.push("topic", gemm=130_000)
+    repository.push("main", start="main", gemm_t=80_000)
+    assert "fetch-depth: 0" in github.pull_request(example("merge-base", branch="$(touch ran)")).log
     arguments = "-k 'gemm or norm' -o 'markers=$(touch ran); `touch ran`'"
-    job = runner.run({"against": "merge-base", "threshold": "20%", "pytest-args": arguments})
-    assert job.status == 1, job.log
-    assert repository.verdicts() == {"gemm": "regressed", "norm": "unchanged"}
-    assert not (repository.path / "ran").exists()
+    run = github.pull_request(example("merge-base", threshold="20%", pytest_args=arguments)).expect(gate="failure")
+    assert verdicts(github.artifact(run)) == {"gemm": "regressed", "gemm_t": "unchanged"}
+    assert not list(github.folder.rglob("ran"))
 
 
-def test_shards_get_one_verdict_and_an_absent_one_fails_it(runner, repository):
-    runner.run(**RECORD)
-    refresh(runner)
-    repository.commit(gemm=130_000)
-    for shard in (1, 2):
-        job = runner.run({"against": "nothing", "shard": f"{shard}/2", "artifact-name": f"shard-{shard}"})
-        assert job.status == 0, job.log
-        shutil.copytree(runner.artifact(f"shard-{shard}"), repository.path / "rocprof-shards" / str(shard))
-    job = runner.run({"runs": "rocprof-shards"})
-    assert job.status == 1, job.log
-    assert repository.verdicts() == {"gemm": "regressed", "norm": "unchanged"}
-    shutil.rmtree(repository.path / "rocprof-shards/2")
-    job = runner.run({"runs": "rocprof-shards", "warn-only": "true"})
-    assert (job.status, "Shard 2 of 2 is absent" in job.summary) == (2, True)
+def test_shards(github, repository):
+    workflow = example("shards")
+    repository.push("topic")
+    follow_the_summary(github, github.pull_request(workflow).expect(verdict="failure"))
+
+    repository.push("topic")
+    run = github.pull_request(workflow).expect(measure="success", verdict="success")
+    assert processes(github.artifact(run)) == {"gemm": 1, "gemm_t": 1}
+    assert f"{TICK} Passed: no regression in 2 tests" in github.comment
+
+    shutil.rmtree(github.artifact(run, "rocprof-shard-2"))
+    workflow = example("shards", warn_only="true")
+    del workflow["jobs"]["measure"], workflow["jobs"]["verdict"]["steps"][-1]
+    github.again(workflow, run).expect(verdict="failure")
+    assert "Shard 2 of 2 is absent" in github.comment
 
 
-def test_no_baseline_is_an_error_and_the_comment_never_stays_green(runner, repository, comments):
+@pytest.fixture
+def passed_before(github, repository):
+    github.comments.append({"id": 1, "user": {"type": "Bot"}, "body": f"<!-- pytest-rocprof rocprof-results -->{TICK}"})
+    repository.push("topic")
+
+
+@pytest.mark.usefixtures("passed_before")
+@pytest.mark.parametrize("ending", ["failed", "ran out of time"])
+def test_an_old_green_comment_does_not_survive(github, repository, ending):
+    if ending == "failed":
+        (repository.path / "broken").touch()
+        repository.push("topic")
+    else:
+        github.time_out.add("gate")
+    github.pull_request(example("committed")).expect(comment="success")
+    assert ("left no report" in github.comment, ending in github.comment, TICK in github.comment) == (True, True, False)
+
+
+@pytest.mark.usefixtures("passed_before")
+def test_the_actions_own_comment_reports_a_timeout_and_not_an_earlier_jobs_report(github, repository):
     (repository.path / "rocprof-results").mkdir()
-    (repository.path / "rocprof-results/report.md").write_text("Passed, in an earlier job")
-    job = runner.run({"comment": "true"})
-    assert job.status == 4, job.log
-    assert "The job failed" in comments[0]["body"]
-    assert "Passed" not in comments[0]["body"]
+    (repository.path / "rocprof-results/report.md").write_text(f"## {TICK} Passed")
+    repository.git("add", "-f", "rocprof-results")
+    repository.push("topic")
+    workflow = example("committed", comment=True)
+    del workflow["jobs"]["comment"]
+    github.time_out.add("gate")
+    github.pull_request(workflow)
+    assert ("ran out of time" in github.comment, TICK in github.comment) == (True, False)
 
 
-def test_a_comment_that_fails_leaves_the_verdict_alone(runner):
-    job = runner.run({"against": "nothing", "comment": "true", "pytest-args": "-k gemm"})
-    assert job.status == 0, job.log
-    assert "::warning title=pytest-rocprof::Could not comment (HTTP Error 403" in job.log
+@pytest.mark.usefixtures("passed_before")
+def test_an_overtaken_run_leaves_the_comment_alone(github, repository):
+    workflow = example("committed", against="nonsense")
+    old = github.pull_request(workflow)
+    head = repository.push("topic")
+    github.pull_request(workflow)
+    github.again(workflow, old)
+    assert f"For commit {head}" in github.comment
 
 
-def test_a_fork_or_a_job_with_no_token_calls_no_api(runner, api):
-    fork = json.loads(json.dumps(PULL_REQUEST).replace(REPOSITORY, "someone/kernels"))
-    for job in (runner.run(BROKEN, event=fork), runner.run({**BROKEN, "token": ""})):
-        assert "no token that may comment" in job.log
-    assert api.requests == []
+def test_a_fork_gets_its_comment_from_the_other_workflow(github, repository, api):
+    repository.push("topic")
+    run = github.pull_request(example("committed", against="nonsense"), owner="someone").expect(comment="success")
+    assert ("no token that may comment" in run.log, api.requests) == (True, [])
+    github.artifact(run).mkdir(parents=True)
+    (github.artifact(run) / "report.md").write_text(f"## {TICK} Passed\n" + "x" * 100_000)
+    github.after(example("fork-comment"), run).expect(comment="success")
+    assert "The job did not pass\n\nThe job failed; see its log. The gate's own result was: Passed" in github.comment
+    assert (TICK in github.comment, len(github.comment) < 65_536) == (False, True)
 
 
-def test_a_forks_report_is_posted_on_the_pull_request_that_github_names(runner, api, comments):
-    runner.artifact("rocprof-results", 5).mkdir(parents=True)
-    (runner.artifact("rocprof-results", 5) / "report.md").write_text("## Failed\n" + "x" * 100_000)
-    pulls = [{"number": 6, "head": {"sha": "older"}}, {"number": 7, "head": {"sha": "abc"}}]
-    api.routes["GET", f"{ROOT}/pulls"] = lambda query, body: pulls if query["head"] == "someone:topic" else []
-    run = {"id": 5, "head_sha": "abc", "head_branch": "topic", "head_repository": {"owner": {"login": "someone"}}}
-    runner.run(action=GITHUB / "comment", event_name="workflow_run", event={"workflow_run": run})
-    assert "## Failed" in comments[0]["body"]
-    assert len(comments[0]["body"]) < 65_536
+def test_a_comment_that_is_refused_fails_nothing(github, repository, api):
+    repository.push("topic")
+    api.routes["POST", f"{ROOT}/issues/7/comments"] = lambda *_: 403
+    run = github.pull_request(example("committed", against="nonsense")).expect(comment="success")
+    assert "Could not comment: HTTP Error 403: Forbidden. The job needs the permission `pull-requests" in run.log
+
+
+@pytest.mark.parametrize(
+    ("faults", "waits_s", "message"),
+    [
+        ([502, 429, b"{cut sho"], [1, 3, 9], None),
+        ([503] * 5, [1, 3, 9, 27], "failed 5 times, last with HTTP Error 503: Service Unavailable. Run the job again."),
+        ([403], [], "The job needs more rights."),
+    ],
+)
+def test_only_failures_that_may_be_temporary_are_retried(api, monkeypatch, faults, waits_s, message):
+    for name, value in {
+        "GITHUB_API_URL": api.url,
+        "GITHUB_REPOSITORY": "a",
+        "GATE_TOKEN": TOKEN,
+        "no_proxy": "*",
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(GITHUB)
+    runner, waited_s = importlib.import_module("runner"), []
+    monkeypatch.setattr(runner.time, "sleep", waited_s.append)
+    api.routes["GET", "/repos/a/b"], api.faults = (lambda *_: "answer"), list(faults)
+    try:
+        outcome = runner.with_retries(lambda: runner.call("GET", "b"), "more rights")
+    except runner.ApiError as error:
+        outcome = str(error)
+    assert (outcome.endswith(message or "answer"), waited_s) == (True, waits_s)

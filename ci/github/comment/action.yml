@@ -1,8 +1,13 @@
 name: pytest-rocprof comment
-description: From a workflow_run job, post the gate's report on a pull request whose own job had no right to.
+description: >-
+  Post the gate's report on the pull request, or say that there is none. Use it in a job that always runs after the
+  gate's job, or in a workflow_run job for pull requests from forks.
 inputs:
+  result:
+    description: How the gate's job ended, as in needs.JOB.result. A job that did not pass never gets a green comment.
+    default: ${{ github.event.workflow_run.conclusion }}
   artifact-name:
-    description: As given to the gate.
+    description: The same as the gate's.
     default: rocprof-results
   token:
     description: Needs the actions read and pull-requests write permissions.
@@ -15,14 +20,15 @@ runs:
       uses: actions/download-artifact@v8
       with:
         name: ${{ inputs.artifact-name }}
-        path: ${{ runner.temp }}/rocprof-results
-        run-id: ${{ github.event.workflow_run.id }}
+        path: ${{ runner.temp }}/${{ inputs.artifact-name }}
+        run-id: ${{ github.event.workflow_run.id || github.run_id }}
         github-token: ${{ inputs.token }}
-    # The artifact is a stranger's data. It stays outside the workspace, and only the report's text is read.
+    # A fork may have written the artifact, so it stays outside the workspace, and only the report's text is read.
     - name: Comment on the pull request
       shell: bash
       env:
         GATE_TOKEN: ${{ inputs.token }}
         GATE_ARTIFACT: ${{ inputs.artifact-name }}
-        GATE_REPORT: ${{ runner.temp }}/rocprof-results/report.md
+        GATE_RESULT: ${{ inputs.result }}
+        GATE_REPORT: ${{ runner.temp }}/${{ inputs.artifact-name }}/report.md
       run: python3 "$GITHUB_ACTION_PATH/../comment.py"

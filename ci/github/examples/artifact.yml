@@ -1,16 +1,15 @@
-# Records a run on each push to main, and gates pull requests against the last one. Nothing is committed.
+# Records a run on each push to main, and gates pull requests against the latest one. Nothing is committed.
 name: GPU gate
 on:
   pull_request:
   push:
-    branches: [main]
+    branches: [main] # Add other long-lived branches that pull requests target.
   schedule:
     - cron: "0 4 * * 1" # Artifacts expire, so a quiet branch is recorded weekly.
   workflow_dispatch:
 permissions:
   actions: read
   contents: read
-  pull-requests: write
 concurrency:
   group: gpu-gate-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
@@ -19,7 +18,7 @@ jobs:
     runs-on: [self-hosted, rocm]
     timeout-minutes: 60
     container:
-      image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+      image: rocm/pytorch:latest # Pin a tag: a new image can change every timing.
       options: --device /dev/kfd --device /dev/dri --group-add video --ipc=host --security-opt seccomp=unconfined
     steps:
       - uses: actions/checkout@v7
@@ -32,4 +31,14 @@ jobs:
       - uses: OWNER/pytest-rocprof/ci/github@main
         with:
           against: ${{ github.event_name == 'pull_request' && 'artifact' || 'nothing' }}
-          comment: true
+  comment: # A job of its own, so that it also reports a failed build or a timeout.
+    needs: gate
+    if: always() && github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      pull-requests: write
+    steps:
+      - uses: OWNER/pytest-rocprof/ci/github/comment@main
+        with:
+          result: ${{ needs.gate.result }}

@@ -3,7 +3,6 @@ name: GPU gate
 on: pull_request
 permissions:
   contents: read
-  pull-requests: write
 concurrency:
   group: gpu-gate-${{ github.ref }}
   cancel-in-progress: true
@@ -12,7 +11,7 @@ jobs:
     runs-on: [self-hosted, rocm]
     timeout-minutes: 60
     container:
-      image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+      image: rocm/pytorch:latest # Pin a tag: a new image can change every timing.
       options: --device /dev/kfd --device /dev/dri --group-add video --ipc=host --security-opt seccomp=unconfined
     steps:
       - uses: actions/checkout@v7
@@ -23,5 +22,14 @@ jobs:
       - name: Build
         run: python3 -m pip install -e .
       - uses: OWNER/pytest-rocprof/ci/github@main
+  comment: # A job of its own, so that it also reports a failed build or a timeout.
+    needs: gate
+    if: always()
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      pull-requests: write
+    steps:
+      - uses: OWNER/pytest-rocprof/ci/github/comment@main
         with:
-          comment: true
+          result: ${{ needs.gate.result }}

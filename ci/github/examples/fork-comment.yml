@@ -10,7 +10,7 @@ permissions:
 jobs:
   comment:
     if: >-
-      github.event.workflow_run.event == 'pull_request' && github.event.workflow_run.conclusion != 'cancelled' &&
+      github.event.workflow_run.event == 'pull_request' &&
       (github.event.workflow_run.head_repository.full_name != github.repository ||
       github.event.workflow_run.actor.login == 'dependabot[bot]')
     runs-on: ubuntu-latest

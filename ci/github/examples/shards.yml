@@ -1,4 +1,5 @@
-# Splits the suite over several runners. Make `verdict` the required check: it fails if a shard is absent.
+# Splits the suite over several runners, and gates it against the baseline in gpu-baselines/.
+# Make `verdict` the required check: it fails if a shard is absent.
 name: GPU gate
 on: pull_request
 permissions:
@@ -15,7 +16,7 @@ jobs:
     runs-on: [self-hosted, rocm]
     timeout-minutes: 60
     container:
-      image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+      image: rocm/pytorch:latest # Pin a tag: a new image can change every timing.
       options: --device /dev/kfd --device /dev/dri --group-add video --ipc=host --security-opt seccomp=unconfined
     steps:
       - uses: actions/checkout@v7
@@ -27,16 +28,12 @@ jobs:
         run: python3 -m pip install -e .
       - uses: OWNER/pytest-rocprof/ci/github@main
         with:
-          against: nothing
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           artifact-name: rocprof-shard-${{ matrix.shard }}
   verdict:
     needs: measure
     if: always() # A required check that is skipped counts as passed.
     runs-on: ubuntu-latest
-    permissions:
-      contents: read
-      pull-requests: write
     steps:
       - uses: actions/checkout@v7
         with:
@@ -51,7 +48,17 @@ jobs:
       - uses: OWNER/pytest-rocprof/ci/github@main
         with:
           runs: rocprof-shards
-          comment: true
-      - name: Fail if a shard's own tests did
+      - name: Fail if any shard failed
         if: needs.measure.result != 'success'
         run: exit 1
+  comment: # A job of its own, so that it also reports a failed build or a timeout.
+    needs: verdict
+    if: always()
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      pull-requests: write
+    steps:
+      - uses: OWNER/pytest-rocprof/ci/github/comment@main
+        with:
+          result: ${{ needs.verdict.result }}

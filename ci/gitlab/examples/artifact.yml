@@ -3,7 +3,7 @@ include:
   - local: /.gitlab/gpu-gate.yml # A copy of ../gpu-gate.yml.
 
 .rocm:
-  image: rocm/pytorch:latest # Pin a tag: a new image can move every time.
+  image: rocm/pytorch:latest # Pin a tag: a new image can change every timing.
   tags: [rocm]
   variables:
     GPU_GATE_INSTALL: git+https://github.com/OWNER/pytest-rocprof
