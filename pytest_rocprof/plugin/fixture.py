@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
@@ -12,6 +12,7 @@ import pytest
 
 from ..errors import UsageError
 from ..measuring.inside.repeat import ONCE, Hook, repeat, repeat_async
+from ..measuring.inside.triton.intercept import diverted
 from ..model.criteria import WORK
 from ..regions import check_name
 from .marker import parse_case_arguments
@@ -98,12 +99,13 @@ class GpuProfile:
         turns = recorder.call_turns(name, case, reference, has_setup=setup is not None) if recorder else ONCE
         if inspect.iscoroutinefunction(call):
             return cast("_Result", repeat_async(turns, call, setup))
-        return repeat(turns, call, setup)
+        with diverted(None):  # A do_bench inside the call is no measurement of its own.
+            return repeat(turns, call, setup)
 
     @contextmanager
     def _region(self, name: str, case: Case | None = None, reference: Hook = None) -> Iterator[None]:
         recorder = self._recorder()
-        with recorder.region(name, case, reference) if recorder else nullcontext():
+        with recorder.region(name, case, reference) if recorder else diverted(None):
             yield
         self._names.add(name)
 

@@ -30,7 +30,7 @@ class ScriptRecorder(Recorder):
         self._journal = Journal(Path(job.folder, SCRIPTS.replace("*", f"{self._pid}-{boot_ns()}")))
         # Under pytest, the job's tests are pytest's. Under `rocprof-gate run`, they are this script's own cases.
         wanted = None if job.import_path else job.tests
-        super().__init__(CaptureSession(job), Spec(cold_cache=cold_cache), "", wanted)
+        super().__init__(CaptureSession(job), Spec(warmup=job.warmup, cold_cache=cold_cache), "", wanted)
         # A forked multiprocessing child runs its finalisers, but no atexit function.
         Finalize(None, self._close, exitpriority=100)
         atexit.register(self._close)

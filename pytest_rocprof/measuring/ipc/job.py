@@ -44,6 +44,8 @@ class Job:
     cold_cache: bool = False
     #: The session's `max_time`, if the user gave one.
     max_time_ns: int | None = None
+    #: The warm-up rounds of a script's repeated calls, if the user gave a number.
+    warmup: int | None = None
     #: The session's threshold, which decides how precise a median must be.
     threshold: float = 0.03
     #: By entry id.

@@ -26,6 +26,8 @@ from ...measuring.inside.recorder import Recorder
 from ...measuring.inside.repeat import repeat, repeat_async
 from ...measuring.inside.script import COLD_CACHE_VARIABLE
 from ...measuring.inside.sensors import watch
+from ...measuring.inside.triton.handlers import measured
+from ...measuring.inside.triton.intercept import diverted
 from ...measuring.ipc import JOB_VARIABLE
 from ...measuring.ipc.job import Job
 from ...measuring.ipc.journal import MAIN, Alive, Collected, Ended, Finished, Journal, Recorded, Started, Waiting
@@ -186,7 +188,8 @@ class Child:
                 if isinstance(item, pytest.Function) and (recorder := self.recorder()):
                     patch.setitem(regions.recorders, os.getpid(), recorder)
                     _repeat_body(item, recorder, patch)
-                return (yield)
+                with diverted(lambda call: measured(regions.active_recorder(), call)):
+                    return (yield)
         finally:
             self._stop_recording(item.session)
 
