@@ -30,7 +30,8 @@ _TABLES = {
     "ranges": ("marker_trace", "marker_api"),
 }
 _busy_until_ns = {}
-_last_id = 0
+#: Correlation ids count every call and range, while dispatch ids count only kernels.
+_last_ids = {"correlation": 0, "dispatch": 0}
 hip = None
 
 
@@ -99,7 +100,7 @@ def launch(name, ns=100_000, *, grid=(65536, 1, 1), block=(256, 1, 1), device=0,
         sleep(600)  # Serialised, a collective waits for a peer that is never let in.
     values = standin_counters.collect(wanted, agent, JOB["release"], counters or {}) if wanted else {}
     details = {"vgpr": 32, "agpr": 0, "sgpr": 16, "lds": 0, "scratch": 0, **resources}
-    details |= {"name": name, "grid": grid, "block": block, "counters": values}
+    details |= {"name": name, "grid": grid, "block": block, "counters": values, "dispatch": _next_id(count, "dispatch")}
     _run("kernels", "hipLaunchKernel", device, ns * (SERIALISED if wanted else 1), details, count)
 
 
@@ -135,10 +136,9 @@ def _run(table, call, device, ns, details, count=1):
         sleep(max(0, end - _now()) / 1e9)
 
 
-def _next_id(count=1):
-    global _last_id
-    _last_id += count
-    return _last_id - count + 1
+def _next_id(count=1, kind="correlation"):
+    _last_ids[kind] += count
+    return _last_ids[kind] - count + 1
 
 
 def _now():

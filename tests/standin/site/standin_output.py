@@ -27,12 +27,15 @@ def write(job, records):
             os.truncate(main_file, main_file.stat().st_size - 30)
 
 
+def _repeat(record, n):
+    """The record's nth repeat."""
+    steps = {"id": 1, "dispatch": 1, "start": record.get("step", 0), "end": record.get("step", 0)}
+    return record | {key: record[key] + n * step for key, step in steps.items() if key in record}
+
+
 def _each(records):
     """A record with a count stands for that many, back to back."""
-    for record in records:
-        for n in range(record.get("count", 1)):
-            shift = n * record.get("step", 0)
-            yield record | {"id": record["id"] + n, "start": record["start"] + shift, "end": record["end"] + shift}
+    return (_repeat(record, n) for record in records for n in range(record.get("count", 1)))
 
 
 def _slowly(kernels, write_s, flush):
@@ -40,9 +43,8 @@ def _slowly(kernels, write_s, flush):
     size, waiting = max(1, int(_STEP_S / write_s)) if write_s else 2**62, 0
     for kernel in kernels:
         for first in range(0, kernel["count"], size):
-            count, shift = min(size, kernel["count"] - first), first * kernel["step"]
-            moved = {"id": kernel["id"] + first, "start": kernel["start"] + shift, "end": kernel["end"] + shift}
-            yield kernel | moved | {"count": count}
+            count = min(size, kernel["count"] - first)
+            yield _repeat(kernel, first) | {"count": count}
             waiting += count
             if waiting >= size:
                 flush()
@@ -106,7 +108,7 @@ def _resources(kernel, release):
 def _kernel_row(kernel, release):
     row = {"Kind": "KERNEL_DISPATCH", "Agent_Id": _agent_id(kernel["agent"]["node"], release), "Queue_Id": 1}
     row |= {"Stream_Id": 0} if release >= (7, 0) else {}
-    row |= {"Thread_Id": os.getpid(), "Dispatch_Id": kernel["id"]} if release >= (6, 3) else {}
+    row |= {"Thread_Id": os.getpid(), "Dispatch_Id": kernel["dispatch"]} if release >= (6, 3) else {}
     row |= {"Kernel_Id": 1, "Kernel_Name": kernel["name"], "Correlation_Id": kernel["id"], **_times(kernel)}
     segments = {"Private_Segment_Size": kernel["scratch"], "Group_Segment_Size": kernel["lds"]}
     row |= _resources(kernel, release) if release >= (7, 0) else segments
@@ -116,7 +118,7 @@ def _kernel_row(kernel, release):
 
 def _counter_row(kernel, counter, release):
     grid, block, value, later = kernel["grid"], kernel["block"], kernel["counters"][counter], release >= (6, 3)
-    row = {"Correlation_Id": kernel["id"], "Dispatch_Id": kernel["id"]}
+    row = {"Correlation_Id": kernel["id"], "Dispatch_Id": kernel["dispatch"]}
     row |= {"Agent_Id": _agent_id(kernel["agent"]["node"], release), "Queue_Id": 1}
     row |= {"Process_Id": os.getpid(), "Thread_Id": os.getpid(), "Grid_Size": grid[0] * grid[1] * grid[2]}
     row |= {"Kernel_Id": 1} if later else {}
@@ -160,7 +162,7 @@ _DISPATCH_VIEW = (
 _INSERT_KERNELS = f"""
     WITH RECURSIVE series(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM series WHERE n + 1 < ?1)
     INSERT INTO kernels_0000_uuid
-    SELECT ?3, ?4, ?4, ?5 + n * ?2, ?6 + n * ?2, ?6 - ?5, ?7 + n, ?7 + n, ?8, 1{", ?" * 11} FROM series
+    SELECT ?3, ?4, ?4, ?5 + n * ?2, ?6 + n * ?2, ?6 - ?5, ?7 + n, ?8 + n, ?9, 1{", ?" * 11} FROM series
 """
 
 
@@ -180,7 +182,7 @@ def _rocpd(prefix, release, agents, records, write_s):
         "rocpd_info_agent": [("CPU", node, node, node, "AMD EPYC", "", "{}") for node in range(agents[0]["node"])]
         + [("GPU", a["node"], a["node"], n, a["name"], a["product"], json.dumps(a)) for n, a in enumerate(agents)],
         "counters_collection": [
-            (k["id"], pid, k["name"], counter, value, k["start"], k["end"], k["agent"]["node"])
+            (k["dispatch"], pid, k["name"], counter, value, k["start"], k["end"], k["agent"]["node"])
             for k in _each(records["counted"])
             for counter, value in k["counters"].items()
         ],
@@ -203,6 +205,6 @@ def _rocpd(prefix, release, agents, records, write_s):
             database.executemany(insert, rows.get(view, ()))
         database.execute(_DISPATCH_VIEW)
         for k in _slowly(records["kernels"], write_s, database.commit):
-            values = k["count"], k["step"], k["name"], pid, k["start"], k["end"], k["id"], k["agent"]["node"]
-            database.execute(_INSERT_KERNELS, (*values, *details(k)))
+            values = k["count"], k["step"], k["name"], pid, k["start"], k["end"], k["id"], k["dispatch"]
+            database.execute(_INSERT_KERNELS, (*values, k["agent"]["node"], *details(k)))
     return path
