@@ -86,7 +86,7 @@ def test_a_pytorch_that_uses_the_systems_runtime_gets_rocprofv3(standin, monkeyp
 
 
 def test_amds_wheels_get_their_own_rocprofv3(standin, monkeypatch, tmp_path):
-    site = install_wheel(standin, monkeypatch, files=["_rocm_sdk_core/__init__.py", "_rocm_sdk_devel/__init__.py"])
+    site = install_wheel(standin, monkeypatch, files=["_rocm_sdk_core/__init__.py", "_rocm_sdk_devel/bin/hipcc"])
     wrapper = shutil.copytree(standin.executable.parent, tmp_path / "venv/bin") / "rocprofv3"
     (tmp_path / "venv/bin/python").symlink_to(sys.executable)
     monkeypatch.setattr(sys, "executable", str(tmp_path / "venv/bin/python"))

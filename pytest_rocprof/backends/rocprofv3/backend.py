@@ -24,7 +24,7 @@ from .tool import EXECUTABLE_VARIABLE, NAME, Tool, inspect, locate
 from .wheels import Wheels, find_wheels
 
 _OUTPUT, _SPOOL = "rocprofv3", "spool"
-#: The size of a dispatch in rocprofv3's temporary files, from ROCm 6.2 to 7.0.
+#: The size of the SDK's dispatch record, which is about what a dispatch takes in rocprofv3's temporary files.
 _RECORD_BYTES = 184
 _KERNEL_FILES = ("*_kernel_trace.csv", "*_counter_collection.csv", "*_results.db")
 #: Counting serialises kernels, and collectives that wait for each other would then deadlock.

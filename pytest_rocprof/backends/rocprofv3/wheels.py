@@ -63,7 +63,9 @@ def find_wheels(command: Sequence[str], environment: Mapping[str, str]) -> Wheel
     folders = _import_path(python or sys.executable, environment)
 
     def package(name: str) -> Path | None:
-        return next((path.parent for folder in folders if (path := Path(folder, name, "__init__.py")).is_file()), None)
+        """As `import` finds it: the first folder with an __init__.py, or else the first without."""
+        found = [path for folder in folders if os.path.isdir(path := Path(folder, name))]
+        return min(found, key=lambda path: not os.path.isfile(path / "__init__.py"), default=None)
 
     torch = package("torch") if python else None
     libraries = (path for pattern in _BUNDLED for path in sorted(torch.glob(f"lib/{pattern}"))) if torch else ()
