@@ -1,10 +1,11 @@
-"""Time `rocprof-gate summary` beside what people use instead, each as a whole process.
+"""Time `rocprof-gate summary` beside what people use instead, and `convert` beside `summary`, as whole processes.
 
 usage: python benchmarks/summary_speed.py [--rows 1000000 10000000] [--formats csv rocpd rpd] [--repeats 3]
 
 The peer for a kernel CSV is pandas' default `read_csv` and a `groupby` with the same percentiles. For a database it is
 the file's own `top` view, which gives no percentiles. The files are generated, and removed afterwards: ten million
-rows take 4 GB as CSV, and pandas needs several times that in memory. Exits 1 if a target is missed.
+rows take 4 GB as CSV, and pandas needs several times that in memory. `convert --format chrome` is timed on the CSV file
+of a million rows, and writes 0.8 GB. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import numpy as np
 
 CHUNK = 100_000
 SMALL_ROWS, SMALL_SECONDS = 1_000, 0.5
+CONVERT_ROWS, MOST_CONVERT_RATIO = 1_000_000, 6
 GUID = "00000797-e16d-716d-b3cc-a4a0629bb1d1"
 CSV_HEADER = (
     "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,Kernel_Name,Correlation_Id,Start_Timestamp,"
@@ -127,7 +129,7 @@ def write_rpd(path, rows, names):
 
 #: For each format: its writer, the peer, and the most that our time and memory may be, as ratios to the peer's.
 FORMATS = {
-    "csv": (write_csv, "pandas", PANDAS, 2 / 3, 1 / 2),
+    "csv": (write_csv, "pandas", PANDAS, 0.6, 0.2),
     "rocpd": (write_rocpd, "top view", TOP_VIEW, 1.5, None),
     "rpd": (write_rpd, "top view", TOP_VIEW, 1.5, None),
 }
@@ -152,7 +154,32 @@ def race(path, rows, peer, repeats):
         theirs.append(measure(["-c", peer, path]))
         if not json.loads(ours[-1][2])["dispatches"] == int(theirs[-1][2]) == rows:
             sys.exit(f"{path}: the two sides did not both count {rows} dispatches")
-    return [[statistics.median(run[n] for run in side) for n in (0, 1)] for side in (ours, theirs)]
+    return medians(ours), medians(theirs)
+
+
+def time_convert(path, repeats):
+    """The median seconds and megabytes of `convert`, and of `summary` in turn with it."""
+    output, converts, summaries = path.with_name("timeline.json"), [], []
+    for _ in range(repeats):
+        converts.append(measure(["-m", "pytest_rocprof", "convert", path, "--format", "chrome", "-o", output]))
+        output.unlink()
+        summaries.append(measure(["-m", "pytest_rocprof", "summary", path, "--format", "json"]))
+    return medians(converts), medians(summaries)
+
+
+def medians(runs):
+    return [statistics.median(run[n] for run in runs) for n in (0, 1)]
+
+
+def report(command, rows, ours, peer_name, theirs, met):
+    (seconds, memory), (peer_seconds, peer_memory) = ours, theirs
+    print(
+        f"| {command} | {rows:,} | {seconds:.2f} s, {memory:,.0f} MB "
+        f"| {peer_name}: {peer_seconds:.2f} s, {peer_memory:,.0f} MB "
+        f"| {seconds / peer_seconds:.2f} | {memory / peer_memory:.2f} | {'met' if met else 'MISSED'} |",
+        flush=True,
+    )
+    return met
 
 
 def main():
@@ -161,7 +188,7 @@ def main():
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    print("| Format | Dispatches | `summary` | Peer | Time ratio | Memory ratio | Target |\n" + "|---" * 7 + "|")
+    print("| Command | Dispatches | Time, memory | Peer | Time ratio | Memory ratio | Target |\n" + "|---" * 7 + "|")
     missed = False
     for name in args.formats:
         write, peer_name, peer, most_time, most_memory = FORMATS[name]
@@ -169,16 +196,14 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, f"trace.{name}")
                 write(path, rows, kernel_names())
-                (seconds, memory), (peer_seconds, peer_memory) = race(path, rows, peer, args.repeats)
-            met = seconds <= most_time * peer_seconds and (most_memory is None or memory <= most_memory * peer_memory)
-            met = seconds < SMALL_SECONDS if rows == SMALL_ROWS else met
-            missed |= not met
-            print(
-                f"| {name} | {rows:,} | {seconds:.2f} s, {memory:,.0f} MB "
-                f"| {peer_name}: {peer_seconds:.2f} s, {peer_memory:,.0f} MB "
-                f"| {seconds / peer_seconds:.2f} | {memory / peer_memory:.2f} | {'met' if met else 'MISSED'} |",
-                flush=True,
-            )
+                ours, theirs = race(path, rows, peer, args.repeats)
+                met = ours[0] <= most_time * theirs[0] and (most_memory is None or ours[1] <= most_memory * theirs[1])
+                met = ours[0] < SMALL_SECONDS if rows == SMALL_ROWS else met
+                missed |= not report(f"`summary`, {name}", rows, ours, peer_name, theirs, met)
+                if (name, rows) == ("csv", CONVERT_ROWS):
+                    ours, theirs = time_convert(path, args.repeats)
+                    met = ours[0] <= MOST_CONVERT_RATIO * theirs[0]
+                    missed |= not report("`convert --format chrome`, csv", rows, ours, "`summary`", theirs, met)
     return int(missed)
 
 

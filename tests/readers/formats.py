@@ -111,7 +111,11 @@ def call_csv(folder, api, spans):
 
 def agent_csv(folder, architecture="gfx942"):
     titles = ["Node_Id", "Logical_Node_Id", "Agent_Type", "Cu_Count", "Gpu_Id", "Name", "Product_Name"]
-    agents = [(0, 0, "CPU", 64, 0, "EPYC", "EPYC, 64 cores"), (2, 2, "GPU", 304, 777, architecture, "MI300X")]
+    titles += ["Vendor_Id", "Device_Id"]
+    agents = [
+        (0, 0, "CPU", 64, 0, "EPYC", "EPYC, 64 cores", 0, 0),
+        (2, 2, "GPU", 304, 777, architecture, "MI300X", 0x1002, 0x74A1),
+    ]
     return write_csv(folder / f"{PID}_agent_info.csv", [dict(zip(titles, agent, strict=True)) for agent in agents])
 
 
@@ -146,12 +150,21 @@ def rocpd(folder, counters=()):
         "rocpd_info_process": ("id pid environment", [(1, PID, '{"TOKEN": "a-secret"}')]),
         "rocpd_info_agent": (
             "id type absolute_index name product_name extdata",
-            [(5, "GPU", 2, "gfx942", "MI300X", '{"cu_count": 304, "gpu_id": 777}')],
+            [
+                (
+                    5,
+                    "GPU",
+                    2,
+                    "gfx942",
+                    "MI300X",
+                    '{"cu_count": 304, "gpu_id": 777, "vendor_id": 4098, "device_id": 29857}',
+                )
+            ],
         ),
         "rocpd_info_kernel_symbol": ("id display_name", [(key, name) for name, key in symbol.items()]),
         "rocpd_kernel_dispatch": (
-            "id kernel_id agent_id start end",
-            [(x.id, symbol[x.name], 5, x.start, x.end) for x in LAUNCHES],
+            "id dispatch_id kernel_id agent_id start end",
+            [(x.id, x.id, symbol[x.name], 5, x.start, x.end) for x in LAUNCHES],
         ),
         "regions": ("category name stack_id start end extdata pid tid", [(*row, PID, PID) for row in regions]),
         "memory_copies": (
@@ -275,7 +288,7 @@ def rocprofv3_json(folder, instances=(), traced=True, places=()):
     agent = {"id": {"handle": 99}, "type": 2, "logical_node_id": 2, "name": "gfx942", "product_name": "MI300X"}
     process = {
         "metadata": {"pid": PID},
-        "agents": [agent | {"cu_count": 304, "gpu_id": 777}],
+        "agents": [agent | {"cu_count": 304, "gpu_id": 777, "vendor_id": 0x1002, "device_id": 0x74A1}],
         "counters": [{"id": {"handle": 3}, "name": "SQ_WAVES", "instances": listed}],
         "kernel_symbols": [
             {"kernel_id": key, "formatted_kernel_name": name, "arch_vgpr_count": 24}

@@ -18,6 +18,7 @@ def test_every_file_gives_the_figures_of_the_manifest(corpus):
             assert summary.total_ns == (expected["total_ns"] or None), path
             assert "planted-secret-value" not in json.dumps(summary.to_dict()), path
             assert any("Impossible" in text for text in summary.warnings) == ("bad-timestamps" in path), path
+            assert not any("lost records" in text for text in summary.warnings), path
             short = shorten([row.name for row in summary.kernels], 50)
             assert len({name for name in short.values() if len(name) <= 50}) == len(summary.kernels), path
 

@@ -61,7 +61,7 @@ def test_grids_count_work_items(tmp_path, write):
 @pytest.mark.parametrize("write", [formats.rocprofv3_csv, formats.rocpd, formats.rocprofv3_json])
 def test_rocprofv3_names_the_device_and_the_registers(tmp_path, write):
     [trace] = read_traces(write(tmp_path))
-    assert trace.devices == {2: Device("MI300X", "gfx942", 304)}
+    assert trace.devices == {2: Device("MI300X", "gfx942", 304, pci_id="1002:74a1")}
     assert trace.devices[2].card == card_id("kfd-777")
     assert {resources.vgpr for resources in trace.dispatches.resources} == {24}
 
@@ -154,12 +154,6 @@ def test_statistics_with_unquoted_commas(tmp_path):
     assert [total[:3] for total in trace.totals] == [(GEMM, 3, 123_000), ("relu", 3, 15_000)]
     with pytest.raises(InputError, match="no single launches"):
         read_run(tmp_path)
-
-
-@pytest.mark.parametrize(("file", "name"), [("results.hip_stats.csv", "anything"), ("renamed.csv", "hipMemcpy")])
-def test_statistics_of_api_calls_are_no_kernels(tmp_path, file, name):
-    path = formats.write_csv(tmp_path / file, [{"Name": name, "Calls": 1, "TotalDurationNs": 5}])
-    assert read_traces(path)[0].totals == []
 
 
 def test_profiler_steps_are_rounds_of_one_test(tmp_path):

@@ -12,7 +12,6 @@ from tests.readers import formats
 from tests.readers.formats import GEMM, LAUNCHES
 
 DISPATCH_COLUMNS = {
-    "dispatch_id": "id",
     "event_id": "id + 50",
     "queue_id": 1,
     **{f"grid_size_{axis}": size for axis, size in zip("xyz", (256, 4, 1), strict=True)},
@@ -55,7 +54,7 @@ def test_both_routes_agree_on_real_files(corpus, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(rocpd, "_from_view")
         from_tables = list(map(launches, paths))
-    monkeypatch.setattr(rocpd, "_from_tables", lambda database, ids: None)
+    monkeypatch.setattr(rocpd, "_from_tables", lambda database, brief: None)
     assert from_tables
     assert from_tables == list(map(launches, paths))
 

@@ -21,7 +21,7 @@ _BUILT_IN = {
             (?:prefill|decode)with(?:paged|ragged)?kvcache flashinfer::\w*mergestates
             _fwd_(?:grouped_)?kernel_stage\d""",
         # cuDNN, MIOpen, Composable Kernel, CUTLASS and PyTorch's own, with the layout changes that serve them.
-        "convolution": r"""conv(?!er|ex) winograd [dw]grad(?!ient) fprop scudnn [ih]\d+cudnn implicit_?gemm
+        "convolution": r"""conv(?!er|ex) winograd [dw]grad(?!ient) fprop scudnn \dcudnn implicit_?gemm
             igemm_(?:fwd|bwd|wrw) (?:im|vol)\dd?2?col col2(?:im|vol) miopensp3asm miopengcnasm (?:nchwtonhwc|nhwctonchw)
             nhwcaddpadding ^batched_transpose_\d+x\d+ fft[12]d_[rc]2[rc] cudnn.*computeb?offsets""",
         "GEMM": r"""cijk_ gemm gemv mat(?:rix)?_?mul mul_mat nvjet wvspli?tk splitkreduce triton_tem_ marlin

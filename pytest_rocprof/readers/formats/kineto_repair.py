@@ -50,7 +50,7 @@ def repair(source: Source, text: str) -> dict[str, Any] | None:
 
 def _event(piece: str) -> dict[str, Any]:
     head, has_args, args = piece.partition('"args":')
-    if '"ts":' in args or '"ph":' in args:
+    if re.search(r'"(ph|cat|ts|dur|args)":', args):
         raise ValueError("two events have run together")
     head = (head if has_args else head.removesuffix("}")).rstrip(" ,\r\n\t") + "}"
     try:

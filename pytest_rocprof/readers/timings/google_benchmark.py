@@ -76,7 +76,7 @@ def _timing(records: Sequence[_Record]) -> Timing:
 
 def _work(record: _Record, what: str) -> float | None:
     """The bytes or items of one iteration. The file gives them per second of the clock that paced the benchmark."""
-    clock = "real_time" if re.search(r"/(real|manual)_time\b", record["name"]) else "cpu_time"
+    clock = "real_time" if re.search(r"/(real|manual)_time", record["name"]) else "cpu_time"
     seconds = float(record.get(clock, 0)) * UNITS_NS[record.get("time_unit", "ns")] / 1e9
     work = float(record.get(f"{what}_per_second", 0)) * seconds
     return float(f"{work:.6g}") if math.isfinite(work) and work > 0 else None

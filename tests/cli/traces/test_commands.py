@@ -200,6 +200,34 @@ def test_converted_csv_reads_back_the_same(gate, tmp_path, write):
     assert (after.kernels, after.resources) == (before.kernels, before.resources)
 
 
+def test_converted_csv_keeps_every_name_as_text_and_gives_it_back(gate, tmp_path):
+    names = ["=x", "'=x", "-1+2", "@a", 'say "hi", twice', "a\x1b[2J\nb", "pkg\\new"]
+    events = [{"ph": "X", "cat": "kernel", "name": name, "ts": n + 1, "dur": 1} for n, name in enumerate(names)]
+    gate("convert", formats.write_json(tmp_path / "in.json", events), "-o", tmp_path / "out.csv")
+    assert not any(line[0] in "=+-@" or "\x1b" in line for line in (tmp_path / "out.csv").read_text().splitlines())
+    assert [kernel.name for kernel in read_traces(tmp_path / "out.csv")[0].dispatches.kernels] == names
+
+
+def test_convert_replaces_a_run_of_the_same_program_and_nothing_else(gate, trace, tmp_path):
+    command = ["convert", trace, "--format=run", "-o", output := tmp_path / "baseline.json"]
+    gate(*command, "--by-range")
+    gate(*command, "--by-range")
+    before = output.read_text()
+    assert "1 test that the new run lacks" in gate(*command, status=2)
+    assert output.read_text() == before
+    output.write_text("{}")
+    assert "is not a stored run" in gate(*command, status=2)
+
+
+def test_query_lists_api_statistics(gate, tmp_path):
+    path = formats.write_csv(
+        tmp_path / "results.hip_stats.csv", [{"Name": "hipFree", "Calls": 2, "TotalDurationNs": 8}]
+    )
+    assert gate("query", path, "--type=api", "--format=json")[0]["mean_ns"] == 4
+    assert "Try --type api" in gate("query", path, status=2)
+    assert "no single API calls" in gate("query", path, "--type=api", "--each", status=2)
+
+
 def test_convert_merges_times_counters_and_calls(gate, tmp_path):
     inputs = [formats.kernel_csv(tmp_path / "times"), formats.lttng(tmp_path)]
     slowed = [launch._replace(end=launch.end + 999) for launch in formats.shifted(10**9)]

@@ -55,6 +55,12 @@ def test_a_gap_follows_the_kernel_that_ended_last():
     assert gaps == [(90, 50, "long", "next"), (150, 10, "next", "last")]
 
 
+def test_communication_is_exposed_while_no_other_kernel_runs():
+    launches = [("ncclDevKernel_AllReduce", 10, 50, 0), ("gemm", 40, 90, 0), ("gemm", 10, 20, 1)]
+    gpus = summarise([trace_of(launches)]).gpus
+    assert [(gpu.communication_ns, gpu.exposed_communication_ns) for gpu in gpus] == [(40, 30), (0, 0)]
+
+
 def test_time_between_windows_is_not_idle():
     trace = trace_of([("a", 110, 130), ("b", 150, 190), ("a", 1010, 1050)])
     [gpu] = summarise([trace], windows={trace: [Window(100, 200), Window(1000, 1100)]}).gpus
@@ -104,6 +110,22 @@ def test_statistics_have_totals_but_no_percentiles():
         ("void at::native::(anonymous namespace)::reduce_kernel<512, elementwise>(int)", "reductions"),
         ("void ck_tile::kentry<256, FmhaFwdKernel<BlockGemm> >(int)", "attention"),
         ("igemm_fwd_gtcx3_nhwc_bf16", "convolution"),
+        ("void cudnn::detail::dgrad_engine<float, 128>(int)", "convolution"),
+        ("void cudnn::cnn::wgrad_alg0_engine<float, 128>(int)", "convolution"),
+        ("volta_scudnn_128x64_relu_small_nn_v1", "convolution"),
+        ("volta_fp16_s884cudnn_fp16_256x128_ldg8_relu_f2f_exp_small_nhwc_tn_v1", "convolution"),
+        ("sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32_f32_nhwckrsc_nhwc", "convolution"),
+        ("miopenSp3AsmConv_v30_3_1_gfx9_fp32_f2x3_stride1", "convolution"),
+        ("void cudnn::ops::nchwToNhwcKernel<__half>(int)", "convolution"),
+        ("void cudnn::bn_fw_tr_1C11_kernel_NCHW<float>(int)", "reductions"),
+        ("void flash::flash_fwd_splitkv_kernel<Traits>(Params)", "attention"),
+        ("aiter::mla_a16w16_qh16_m16x4_n16x1_coex0_mask1", "attention"),
+        ("bwd_kernel_dk_dv", "attention"),
+        ("void flashinfer::BatchDecodeWithPagedKVCacheKernel<1u>(Params)", "attention"),
+        ("void flashinfer::norm::RMSNormKernel<8u, __half>(int)", "reductions"),
+        ("void vllm::cross_device_reduce_2stage<__half, 8>(int)", "collectives"),
+        ("void deep_ep::intranode::dispatch<8>(int)", "collectives"),
+        ("ampere_sgemm_128x64_tn", "GEMM"),
         ("convert_normal_form", "other"),
         ("__amd_rocclr_copyBuffer", "memory"),
         ("my_gemm", "mine"),

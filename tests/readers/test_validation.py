@@ -1,0 +1,131 @@
+"""Lost records and impossible durations never become a verdict, and what only looks like them still does."""
+
+import json
+
+import pytest
+
+import pytest_rocprof as rp
+from pytest_rocprof.readers import read_traces
+from pytest_rocprof.readers.runs import read_run
+from pytest_rocprof.reports.traces.chrome_trace import write_chrome_trace
+from tests.readers import formats
+from tests.readers.formats import LAUNCHES, T0, Launch
+
+
+def event(category, name, ts, dur, **args):
+    return {"ph": "X", "cat": category, "name": name, "pid": 0, "tid": 0, "ts": 1000 + ts, "dur": dur, "args": args}
+
+
+def call(n, name="hipLaunchKernel"):
+    return event("cuda_runtime", name, 100 * n, 5, correlation=n)
+
+
+def kernel(n, name="scale", dur=10, **args):
+    return event("kernel", name, 100 * n + 20, dur, **{"correlation": n, "stream": 0, **args})
+
+
+def judged(folder, events):
+    run = read_run(formats.write_json(folder / "trace.json", {"traceEvents": events}))
+    return run.tests["trace"], run.warnings
+
+
+@pytest.mark.parametrize("brief", [False, True])
+@pytest.mark.parametrize(
+    "write", [formats.kernel_csv, formats.rocpd, formats.rocprofv3_json, formats.legacy_csv, formats.rocprofv2_csv]
+)
+def test_a_gap_in_the_dispatch_ids(tmp_path, monkeypatch, write, brief):
+    launches = LAUNCHES[:2] + LAUNCHES[4:]
+    monkeypatch.setattr(formats, "LAUNCHES", launches)
+    path = write(tmp_path, launches) if write is formats.kernel_csv else write(tmp_path)
+    [trace] = read_traces(path, brief=brief)
+    assert "2 of 6 dispatch ids are missing" in trace.error
+    assert trace.warnings == [trace.error]
+    assert read_run(path).tests["trace"].error == trace.error
+
+
+def test_gaps_that_are_no_loss(tmp_path):
+    some = LAUNCHES[::2]
+    assert not read_traces(formats.counter_csv(tmp_path / "filtered", {"SQ_WAVES": 1}, some))[0].error
+    assert not read_traces(formats.kernel_csv(tmp_path / "started late", LAUNCHES[3:]))[0].error
+    markers = formats.call_csv(tmp_path / "paused", "marker", [("roctxProfilerPause", 9, T0, T0 + 5)])
+    markers.write_text(markers.read_text().replace("CORE_RANGE", "CONTROL"))
+    assert not read_traces(formats.kernel_csv(tmp_path / "paused", some))[0].error
+
+
+@pytest.mark.parametrize("brief", [False, True])
+@pytest.mark.parametrize(
+    ("write", "remove"),
+    [
+        (formats.rocpd, "DELETE FROM rocpd_kernel_dispatch WHERE id > 4"),
+        (formats.rpd, f"DELETE FROM rocpd_op WHERE start >= {LAUNCHES[4].start}"),
+        (formats.legacy_hip_database, "DELETE FROM OPS WHERE `Index` IN (5, 6)"),
+        (formats.rocprofv3_csv, None),
+    ],
+)
+def test_the_last_kernels_are_missing_but_their_launch_calls_are_not(tmp_path, write, remove, brief):
+    path = write(tmp_path)
+    formats.write_database(path, {}, remove) if remove else formats.kernel_csv(tmp_path, LAUNCHES[:4])
+    assert "2 of 6 launch calls have no kernel" in read_traces(path, brief=brief)[0].error
+
+
+def test_a_graph_s_kernels_do_not_make_up_for_lost_ones(tmp_path):
+    graph = [call(9, "hipGraphLaunch"), *(kernel(n, correlation=9) for n in range(10, 20))]
+    entry, _ = judged(tmp_path, [call(1), kernel(1), call(2), *graph])
+    assert "1 of 2 launch calls has no kernel" in entry.error
+
+
+def test_a_loss_of_under_one_percent_is_judged_with_a_warning(tmp_path):
+    entry, warnings = judged(tmp_path, [*map(call, range(1, 201)), *map(kernel, range(1, 200))])
+    assert (entry.error, len(entry.processes)) == ("", 1)
+    assert "1 of 200 launch calls has no kernel" in warnings[0]
+
+
+NO_LOSS = {
+    "captured": [call(2, "hipStreamBeginCapture"), call(3), call(4, "hipStreamEndCapture"), call(5, "hipGraphLaunch")],
+    "captured before the trace began": [call(-2), call(-1, "cudaStreamEndCapture")],
+    "id of an inner call": [call(2), event("cuda_driver", "inner", 201, 2, correlation=3), kernel(2, correlation=3)],
+    "no id": [call(2), kernel(2, correlation=0)],
+    "host function": [call(2, "hipLaunchHostFunc")],
+}
+NO_OVERRUN = {
+    "another stream": [kernel(0, "long", 5000, stream=7)],
+    "another GPU": [kernel(0, "long", 5000, device=3)],
+    "runs into the next": [kernel(0, "long", 105)],
+    "always out of order": [e for n in (2, 4, 6) for e in (kernel(n, "wide", 150), kernel(n + 1))],
+    "branches of a graph": [call(2, "hipGraphLaunch"), kernel(2, "wide", 150), kernel(3, correlation=2)],
+}
+
+
+@pytest.mark.parametrize("case", [*NO_LOSS, *NO_OVERRUN])
+def test_what_only_looks_like_damage(tmp_path, case):
+    entry, warnings = judged(tmp_path, [call(1), kernel(1), *(NO_LOSS | NO_OVERRUN)[case]])
+    assert (entry.error, warnings) == ("", ())
+
+
+def test_a_kernel_that_covers_later_ones_of_its_stream(tmp_path):
+    entry, warnings = judged(tmp_path, [kernel(0, "add", 3_000_000), *map(kernel, range(1, 4))])
+    assert "covers later kernels of the same stream, the first of them add" in warnings[0]
+    assert entry.error.startswith("1 of 4 dispatches have impossible timestamps")
+
+
+def test_one_overrun_among_many_is_set_aside_unless_its_kernel_is_much_of_the_work(tmp_path):
+    entry, _ = judged(tmp_path, [kernel(0, dur=3_000_000), *map(kernel, range(1, 201))])
+    assert entry.processes[0].total.ns.tolist() == [200 * 10_000]
+    assert entry.warnings == ("Left out 1 dispatch with impossible timestamps.",)
+    entry, _ = judged(tmp_path, [kernel(0, "runs once", 3_000_000), *map(kernel, range(1, 201))])
+    assert "The first is runs once" in entry.error
+
+
+def test_streams_that_share_a_queue_may_overlap(tmp_path):
+    path = formats.kernel_csv(tmp_path, [Launch(1, "long", 0, T0, T0 + 90_000), Launch(2, "k", 0, T0 + 9, T0 + 99)])
+    assert "covers later kernels" in read_traces(path, brief=True)[0].warnings[0]
+    path.write_text(path.read_text().replace('"Agent 2",1,1,', '"Agent 2",1,2,', 1))
+    write_chrome_trace(read_traces(path), tmp_path / "timeline.json")
+    assert [read_traces(file)[0].warnings for file in (path, tmp_path / "timeline.json")] == [[], []]
+
+
+def test_a_loss_survives_a_timeline_and_a_second_format(tmp_path):
+    path = formats.kernel_csv(tmp_path / "in", LAUNCHES[::2])
+    write_chrome_trace(read_traces(path), tmp_path / "timeline.json")
+    assert "dispatch ids are missing" in rp.load(tmp_path / "timeline.json").tests["trace"].error
+    assert str(tmp_path) not in json.dumps(json.loads((tmp_path / "timeline.json").read_text()))
