@@ -1,6 +1,10 @@
 """The commands that a report prints are run, and must do what they say."""
 
+import re
 import shlex
+from xml.etree import ElementTree
+
+from tests.project import TWO_TESTS
 
 SUITE = """
     pytestmark = [pytest.mark.gpu_profile, pytest.mark.gpu]
@@ -33,3 +37,45 @@ def test_the_command_under_a_test_accepts_that_test_alone(project):
         project.pytest(*printed(done, name, "accept"), "--rocprof-processes=1", US_k=200).expect(0, "1 rewritten")
         assert [key for key, entry in project.baseline.items() if entry != before[key]] == [name]
     assert len(project.baseline) == 7
+
+
+#: With SLOW set, the second process is as fast as before, so that three processes cannot confirm the slowdown.
+UNSTEADY = """
+    if MEASURING:
+        ran("process")
+    ODD = MEASURING and os.environ.get("SLOW") and len(open(os.environ["RAN"]).readlines()) != 2
+    def test_unsteady(gpu_profile): kernel("k", 150 if ODD else 100)
+    def test_steady(gpu_profile): kernel("k")
+"""
+
+
+def test_a_test_that_looks_slower_is_no_plain_pass_and_the_command_to_settle_it_works(project):
+    project.tests(UNSTEADY)
+    project.commit()
+    project.record()
+    done = project.gate("--junitxml=junit.xml", "-Werror", "--rocprof-processes=3", SLOW=1)
+    done.expect(0, "1 test looks slower, not confirmed", "2 passed, 1 warning")
+    assert done.out.count("--rocprof-against=") == 1
+    suite = ElementTree.parse(project.folder / "junit.xml").find("testsuite")
+    assert [case.get("name") for case in suite.findall("testcase[skipped]")] == ["test_unsteady"]
+    assert suite.get("skipped") == "1"
+    assert "1 test looks slower" in suite.find("properties/property[@name='rocprof.headline']").get("value")
+
+    (command,) = re.findall(r"pytest (.*--rocprof-against=.*)", done.out)
+    assert project.reported(*shlex.split(command)).expect(0).verdicts == {"test_unsteady": "unchanged"}
+
+
+#: A conftest that spends the time budget after the first process, whatever the machine's speed.
+OUT_OF_TIME = """
+    from pytest_rocprof.measuring.launch.suite import Suite
+    Suite.out_of_time = lambda self: True
+"""
+
+
+def test_a_time_budget_that_ends_while_a_test_looks_slower_is_an_error(project, recorded):
+    project.write("pytest.ini", "[pytest]\nrocprof_max_time = 5ms")
+    # The skip makes the session judge the run again after the ordinary run, which must not lose the error.
+    project.tests(TWO_TESTS + "def test_skipped(gpu_profile): pytest.skip()")
+    project.write("conftest.py", OUT_OF_TIME)
+    done = project.gate("--rocprof-time-budget=1h", US_norm=150).expect(4, "still looked slower")
+    assert done.verdicts["test_norm"] == "inconclusive"

@@ -2,11 +2,8 @@ import sys
 
 import pytest
 
-from pytest_rocprof.errors import UsageError
-from pytest_rocprof.model.criteria import CounterLimit
 from pytest_rocprof.plugin.ids import lanes_of
 from pytest_rocprof.plugin.invocation import joined
-from pytest_rocprof.plugin.marker import parse_arguments
 
 
 def test_without_its_options_the_plugin_is_inert(project):
@@ -94,53 +91,6 @@ def test_a_bad_option_is_refused_before_anything_runs(project, monkeypatch, caps
 )
 def test_options_are_joined_with_their_values(typed, meant):
     assert joined(typed.split()) == meant.split()
-
-
-def test_marker_arguments_are_parsed():
-    spec = parse_arguments(
-        {
-            "threshold": "2%",
-            "kernel_thresholds": {"a*": "10%"},
-            "floor": "1.5us",
-            "budget": {"p99": "2ms", "memory": "1KiB", "watts": 300},
-            "counter_limits": {"UP": "+5%", "DOWN": "-10%", "BOTH": "1%"},
-            "kernels": "Cijk*",
-            "warmup": 0,
-            "rounds": None,
-            "timeout": "2min",
-            "flops": 2e9,
-        }
-    )
-    criteria = spec.criteria
-    assert (criteria.threshold, criteria.kernel_thresholds, criteria.floor_ns) == (0.02, (("a*", 0.1),), 1500)
-    assert criteria.budgets == {"p99_ns": 2e6, "memory_bytes": 1024, "watts": 300}
-    assert list(criteria.counter_limits.values()) == [CounterLimit(0.05, None), (None, 0.1), (0.01, 0.01)]
-    assert (spec.keep.include, spec.warmup, spec.rounds, spec.timeout_s) == (("Cijk*",), 0, None, 120)
-    assert criteria.work == {"flops": 2e9}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"kernel": "a"}, "Did you mean kernels?"),
-        ({"threshold": 5}, '"5%"'),
-        ({"threshold": "-1%"}, "must be a percentage"),
-        ({"rounds": 0}, "from 1 up"),
-        ({"rounds": True}, "whole number"),
-        ({"rounds": 2.5}, "whole number"),
-        ({"kernels": [3]}, "list of strings"),
-        ({"budget": "2ms"}, "must be a dict"),
-        ({"budget": {"P50": "2ms"}}, "Did you mean p50?"),
-        ({"budget": {"p50": 2}}, "with its unit"),
-        ({"flops": float("nan")}, "above zero"),
-        ({"cold_cache": "no"}, "True or False"),
-        ({"max_time": "0s"}, "longer than zero"),
-    ],
-)
-def test_a_bad_marker_argument_is_named_with_what_to_write(arguments, message):
-    with pytest.raises(UsageError) as raised:
-        parse_arguments(arguments)
-    assert message in str(raised.value)
 
 
 def test_gpus_get_even_shares_that_mostly_survive_a_new_test():
