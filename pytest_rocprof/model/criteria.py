@@ -35,7 +35,7 @@ def parse_gate(value: object, what: str) -> tuple[str, ...]:
     names = re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
     if not isinstance(names, list | tuple | set | frozenset):
         raise UsageError(f'{what} must be "host", "memory" or both, not {value!r}.')
-    return tuple(sorted({parse_choice(name, GATES, what) for name in names}))
+    return tuple(sorted({parse_choice(str(name).lower(), GATES, what) for name in names}))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from typing import TypedDict
 import pytest
 
 from ... import regions
+from ...measuring.inside.triton.handlers import noted
+from ...measuring.inside.triton.intercept import diverted
 from ..fixture import MEASURED_NAMES
 from ..ids import inputs_digest, stable_id
 from ..ledger import TAG
@@ -78,8 +80,10 @@ class Enforcer:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(regions.timers, os.getpid(), partial(_noted, item.stash.setdefault(MEASURED_NAMES, set())))
+        names = item.stash.setdefault(MEASURED_NAMES, set())
+        do_bench = partial(noted, names) if item.get_closest_marker(MARKER) else None
+        with pytest.MonkeyPatch.context() as patch, diverted(do_bench):
+            patch.setitem(regions.timers, os.getpid(), partial(_noted, names))
             yield
         if not item.get_closest_marker(MARKER):
             return
@@ -130,5 +134,6 @@ class Enforcer:
 
 @contextmanager
 def _noted(names: set[str], name: str) -> Iterator[None]:
-    yield
+    with diverted(None):  # A do_bench inside a region is no measurement of its own.
+        yield
     names.add(name)

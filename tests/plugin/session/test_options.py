@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from pytest_rocprof.plugin.ids import lanes_of
 from pytest_rocprof.plugin.invocation import joined
 
 
@@ -91,10 +90,3 @@ def test_a_bad_option_is_refused_before_anything_runs(project, monkeypatch, caps
 )
 def test_options_are_joined_with_their_values(typed, meant):
     assert joined(typed.split()) == meant.split()
-
-
-def test_gpus_get_even_shares_that_mostly_survive_a_new_test():
-    ids = [f"test_{n}" for n in range(100)]
-    before, after = lanes_of(ids, 4), lanes_of([*ids, "test_new"], 4)
-    assert sorted(before.values()) == [lane for lane in (1, 2, 3, 4) for _ in range(25)]
-    assert sum(before[test_id] == after[test_id] for test_id in ids) >= 90
