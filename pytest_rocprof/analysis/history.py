@@ -1,14 +1,14 @@
 """Each test and kernel over commits, and where its level moved.
 
-A series is cut into steady stretches by penalised least squares. A jump between two stretches is a shift; smaller
-steps that add up are drift. All of it is done on the logarithm of each commit's median.
+Penalised least squares cuts each series into stretches with one level each. A jump between two stretches is a shift,
+and smaller steps that add up are drift. The fit works on the logarithm of each commit's median.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
@@ -19,21 +19,21 @@ import numpy as np
 from ..model.identity import require_same_kind
 from ..model.kernel import Kernel
 from ..model.merge import merge
-from ..model.run import Entry, Run
+from ..model.run import Entry, Run, enclosing
 from ..model.trace import Floats
 
 #: Three ticks of a 25 MHz GPU timer. A smaller difference between two medians can be rounding alone.
 _FLOOR_NS = 120
 #: The first or the newest commit needs this many processes to show a new level by itself.
 _CONFIRMING_PROCESSES = 3
-#: The accepted chance that noise alone cuts any series of a whole history. A cut must also exceed the threshold.
-_FALSE_CUTS = 0.05
-#: No commit's median is taken to be steadier than this; and the noise assumed where nothing shows it.
+#: The accepted probability that noise alone cuts any series in the history.
+_ALPHA = 0.05
+#: The least noise that a commit's median is taken to have, and the noise assumed where it cannot be estimated.
 _LEAST_NOISE, _ASSUMED_NOISE = 0.001, 0.02
-#: With fewer commits, their differences cannot tell noise from a shift.
+#: With fewer commits than this, noise is estimated only from the processes of each commit.
 _FEW_COMMITS = 5
-#: A jump is a shift if a step fits it better than a slope, by this many variances. A slope is cut into a staircase,
-#: so a jump that its neighbours continue needs three standard deviations, and one that stands alone only one.
+#: A jump is a shift if a step fits it better than a slope does, by this many variances. The fit turns a slope into
+#: a staircase, so a jump next to another in the same direction must fit by a wider margin than an isolated one.
 _STEP_ALONE, _STEP_IN_STAIRCASE = 1, 9
 
 
@@ -62,14 +62,26 @@ class Mark(NamedTuple):
         return self.after_ns / self.before_ns - 1
 
 
+class Level(NamedTuple):
+    """The fitted time of the commits from `start` to `end`, both included."""
+
+    start: int
+    end: int
+    ns: float
+
+
 @dataclass(frozen=True)
 class Trend:
     #: None for the test's total. The shape is empty unless the test launches that name in several.
     kernel: Kernel | None
     points: tuple[Point, ...]
+    levels: tuple[Level, ...] = ()
     marks: tuple[Mark, ...] = ()
-    #: Jumps at the first or the newest commit, which has too few processes to tell a shift from one odd run.
+    #: Jumps at the first or the newest commit, where it has too few processes to tell a shift from an outlier.
     unconfirmed: tuple[Mark, ...] = ()
+    #: The commit that added it, and the first that no longer has it; None if that is outside the history.
+    added: int | None = None
+    removed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,68 +91,86 @@ class History:
     #: Each test's total, then its kernels.
     tests: dict[str, tuple[Trend, ...]]
     threshold: float
+    #: The files of each commit, where they are known.
+    sources: tuple[tuple[str, ...], ...]
 
 
-def build_history(runs: Sequence[Run], threshold: float) -> History:
-    """Runs of one commit are pooled. They are ordered by date if all have one, and else stay as given."""
+def build_history(runs: Sequence[Run], threshold: float, sources: Sequence[str] = ()) -> History:
+    """Runs of one commit are pooled. Commits are ordered by date if all have one. `sources` names each run's file."""
     for run in runs[1:]:
         require_same_kind(runs[0], run, "plot together")
-    # Whole runs that all name one commit are of edits that were not committed.
+    # If whole runs all name the same commit, they measured uncommitted edits, and each is a point of its own.
     if len({run.commit for run in runs}) == 1 and not any(run.shard_count for run in runs):
         runs = [replace(run, commit="") for run in runs]
-    by_commit: dict[str | int, list[Run]] = defaultdict(list)
+    by_commit: dict[str | int, list[int]] = defaultdict(list)
     for position, run in enumerate(runs):
-        by_commit[run.commit or position].append(run)
-    commits = [merge(same) for same in by_commit.values()]
-    if all(run.date for run in commits):
-        commits.sort(key=lambda run: run.date)
+        by_commit[run.commit or position].append(position)
+    pooled = [(merge(runs[n] for n in same), tuple(sources[n] for n in same if sources)) for same in by_commit.values()]
+    if all(run.date for run, _ in pooled):
+        pooled.sort(key=lambda pair: pair[0].date)
+    commits = [run for run, _ in pooled]
     test_ids = sorted({test_id for run in commits for test_id in run.tests})
     entries = {test_id: _entries(test_id, commits) for test_id in test_ids}
     trends = {test_id: list(_trends(found)) for test_id, found in entries.items() if found}
     series = sum(map(len, trends.values()))
 
-    def marked(trend: Trend) -> Trend:
-        points = trend.points
-        return replace(trend, marks=find_marks(points, threshold, series), unconfirmed=_unconfirmed(points, threshold))
+    def analysed(test_id: str) -> Iterator[Trend]:
+        without_test = [n for n, run in enumerate(commits) if _lacks(run, test_id)]
+        for trend in trends[test_id]:
+            points = trend.points
+            levels, marks = fit(points, threshold, series)
+            # A commit that measured the test, and is not among these points, did not launch the kernel.
+            known = sorted({*without_test, *entries[test_id]})
+            added = points[0].commit if known[0] < points[0].commit else None
+            removed = next((n for n in known if n > points[-1].commit), None)
+            yield Trend(trend.kernel, points, levels, marks, _unconfirmed(points, threshold), added, removed)
 
-    tests = {test_id: tuple(map(marked, found)) for test_id, found in trends.items()}
-    return History(tuple(commits), tests, threshold)
+    tests = {test_id: tuple(analysed(test_id)) for test_id in trends}
+    return History(tuple(commits), tests, threshold, tuple(files for _, files in pooled))
 
 
-def find_marks(points: Sequence[Point], threshold: float, series: int = 1) -> tuple[Mark, ...]:
-    """`series` is how many are searched together, all of which share one allowance of false marks."""
+def _lacks(run: Run, test_id: str) -> bool:
+    """Whether the test did not exist at that commit, as opposed to being filtered out, skipped or in another shard."""
+    if test_id in run.tests or not run.complete or len(run.shards) < run.shard_count:
+        return False
+    return not any(node in run.ungated or node in run.uncollected for node in enclosing(test_id))
+
+
+def fit(points: Sequence[Point], threshold: float, series: int = 1) -> tuple[tuple[Level, ...], tuple[Mark, ...]]:
+    """The levels, and the moves between them. `series` is how many series share the allowed rate of false marks."""
     raw, least = np.log([max(point.ns, 1) for point in points]), math.log1p(threshold)
     if len(raw) < 2 or np.ptp(raw) < least:
-        return ()
+        return (Level(points[0].commit, points[-1].commit, math.exp(np.median(raw))),), ()
     from scipy.special import stdtrit
 
     values = _without_spikes(raw, points)
-    noise, freedom = _noise(raw, points)
-    penalty = (noise * stdtrit(freedom, 1 - _FALSE_CUTS / (2 * series * (len(raw) - 1)))) ** 2
+    noise, df = _noise(raw, points)
+    penalty = (noise * stdtrit(df, 1 - _ALPHA / (2 * series * (len(raw) - 1)))) ** 2
+    stretches = _stretches(values, penalty)
+    levels = (Level(points[s[0]].commit, points[s[-1]].commit, math.exp(np.median(values[s]))) for s in stretches)
+    return tuple(levels), _marks(points, _moves(values, stretches, least, noise))
+
+
+def _marks(points: Sequence[Point], moves: Iterable[_Move]) -> tuple[Mark, ...]:
     marks = [
         Mark(kind, points[start].commit, points[end].commit, math.exp(before), math.exp(after))
-        for kind, start, end, before, after in _moves(values, _stretches(values, penalty), least, noise)
+        for kind, start, end, before, after in moves
     ]
     return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= _FLOOR_NS)
 
 
 def _unconfirmed(points: Sequence[Point], threshold: float) -> tuple[Mark, ...]:
-    """What `_without_spikes` took from the ends, where it stands out of the noise."""
+    """The outliers that `_without_spikes` removes from either end, if they are larger than the noise."""
     if len(points) < 3 or all(len(points[n].medians_ns) >= _CONFIRMING_PROCESSES for n in (0, -1)):
         return ()
     raw = np.log([max(point.ns, 1) for point in points])
     values, least = _without_spikes(raw, points), max(math.log1p(threshold), 2 * _noise(raw, points)[0])
-    ends = (0, 1, raw[0], values[0]), (-2, -1, values[-1], raw[-1])
-    marks = [
-        Mark("unconfirmed", points[start].commit, points[end].commit, math.exp(before), math.exp(after))
-        for start, end, before, after in ends
-        if abs(after - before) >= least
-    ]
-    return tuple(mark for mark in marks if abs(mark.after_ns - mark.before_ns) >= _FLOOR_NS)
+    ends = _Move("unconfirmed", 0, 1, raw[0], values[0]), _Move("unconfirmed", -2, -1, values[-1], raw[-1])
+    return _marks(points, (end for end in ends if abs(end.after - end.before) >= least))
 
 
 def _entries(test_id: str, commits: Sequence[Run]) -> dict[int, Entry]:
-    """By commit. A positional id that once stood for other inputs than it does now is left out there."""
+    """The test's entry in each commit, except where its positional id meant other inputs than it does now."""
     found = {n: run.tests[test_id] for n, run in enumerate(commits) if test_id in run.tests}
     timed = {n: entry for n, entry in found.items() if entry.timed}
     inputs = timed[max(timed)].inputs if timed else ""
@@ -163,7 +193,7 @@ def _trends(entries: dict[int, Entry]) -> Iterator[Trend]:
 
 
 def _without_spikes(raw: Floats, points: Sequence[Point]) -> Floats:
-    """One odd commit is no new level. At either end it stands only if several processes show it."""
+    """Smooth out single outliers. One at either end is kept only if several processes show it."""
     if len(raw) < 3:
         return raw
     inner = np.median([raw[:-2], raw[1:-1], raw[2:]], axis=0)
@@ -174,16 +204,16 @@ def _without_spikes(raw: Floats, points: Sequence[Point]) -> Floats:
 def _noise(raw: Floats, points: Sequence[Point]) -> tuple[float, float]:
     """The standard deviation of a commit's value, and its degrees of freedom."""
     repeats = [np.log(np.maximum(point.medians_ns, 1)) for point in points if len(point.medians_ns) > 1]
-    freedom = float(sum(len(each) - 1 for each in repeats))
+    df = float(sum(len(each) - 1 for each in repeats))
     # A median's variance is pi/2 times a mean's.
     within = math.sqrt(median(each.var(ddof=1) / len(each) for each in repeats) * math.pi / 2) if repeats else 0.0
     if len(raw) < _FEW_COMMITS:
-        return (max(within, _LEAST_NOISE), freedom) if repeats else (_ASSUMED_NOISE, math.inf)
-    # Taking out the typical difference keeps drift from counting as noise, and trimming does so for shifts.
+        return (max(within, _LEAST_NOISE), df) if repeats else (_ASSUMED_NOISE, math.inf)
+    # Subtract the typical difference so that drift does not count as noise, and trim so that shifts do not.
     differences = np.abs(np.diff(raw) - np.median(np.diff(raw)))
     usual = differences[differences <= 6 * max(float(np.median(differences)), within, _LEAST_NOISE)]
     between = math.sqrt(np.mean(usual**2) / 2)
-    return max(between, within, _LEAST_NOISE), freedom + len(usual)
+    return max(between, within, _LEAST_NOISE), df + len(usual)
 
 
 def _stretches(values: Floats, penalty: float) -> list[range]:
@@ -202,7 +232,9 @@ def _stretches(values: Floats, penalty: float) -> list[range]:
 
 
 class _Move(NamedTuple):
-    kind: Literal["shift", "drift"]
+    """A `Mark` between positions in one series, with the logarithms of its levels."""
+
+    kind: Literal["shift", "drift", "unconfirmed"]
     start: int
     end: int
     before: float
@@ -233,7 +265,7 @@ def _is_step(values: Floats, left: range, right: range, margin: float) -> bool:
 
 
 def _drifts(stretches: list[range], levels: list[float], least: float) -> Iterator[_Move]:
-    """The swings of at least `least`. A slope reaches about half a stair into the level stretch at either end."""
+    """The rises and falls of at least `least`. Each begins and ends half a step inside its outer stretches."""
     turns: list[int] = []
     for n, level in enumerate(levels):
         if not turns:

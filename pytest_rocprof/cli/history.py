@@ -32,9 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=_DEFAULT_OUTPUT, metavar="FILE.html", help="default: %(default)s"
     )
-    parser.add_argument("-k", dest="text", default="", metavar="TEXT", help="only tests whose id holds this text")
+    parser.add_argument("-k", dest="text", default="", metavar="TEXT", help="only tests whose id contains this text")
     parser.add_argument("--threshold", metavar="PERCENT", help="the smallest move that is marked (default: 3%%)")
-    parser.add_argument("--format", choices=tables.FORMATS, default="table", help="of the list of marks")
+    parser.add_argument(
+        "--format", choices=tables.FORMATS, default="table", help="how to print the moves that were found"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -42,10 +44,13 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix.lower() != ".html":
         raise UsageError(f"the plots are HTML, so {args.output} must end in .html. For data, use --format json or csv.")
     check_report_path(args.output)
-    runs = [replace(run, tests={k: e for k, e in run.tests.items() if args.text in k}) for run in _runs(args.runs)]
+    runs, sources = [], []
+    for path, whole in _runs(args.runs):
+        runs.append(replace(whole, tests={key: entry for key, entry in whole.tests.items() if args.text in key}))
+        sources.append(str(path))
     if args.text and not any(run.tests for run in runs):
-        raise UsageError(f"no test's id holds {args.text!r}. Check -k, or leave it out.")
-    history = build_history(runs, threshold)
+        raise UsageError(f"no test's id contains {args.text!r}. Check -k, or leave it out.")
+    history = build_history(runs, threshold, sources)
     if len(history.commits) < 2 or not history.tests:
         raise InputError("a history needs timed runs of at least two commits. Keep each commit's --rocprof-save file.")
     write_file(args.output, page.render(history))
@@ -59,8 +64,10 @@ def run(args: argparse.Namespace) -> int:
     return EXIT_OK
 
 
-def _runs(paths: Sequence[Path]) -> Iterator[Run]:
-    """Each stored run in a folder stands alone, where `load` would merge them, and 2.json comes before 10.json."""
+def _runs(paths: Sequence[Path]) -> Iterator[tuple[Path, Run]]:
+    """Each run with its file. The stored runs in a folder are not merged, and 2.json comes before 10.json."""
     for path in paths:
         stored = sorted(store.find_runs(path), key=numeric_order)
-        yield from map(store.read_run, stored) if stored else run_inputs.read_runs([path], by_range=False)
+        yield from ((file, store.read_run(file)) for file in stored)
+        if not stored:
+            yield path, run_inputs.read_trace(path, by_range=False)

@@ -12,7 +12,20 @@ from ..model.units import format_change, format_ns, plural
 from .content import wording
 from .text import log_safe, printable
 
-RECORD_KEYS = ("test", "kernel", "shape", "kind", "from", "to", "before_ns", "after_ns", "change")
+RECORD_KEYS = (
+    "test",
+    "kernel",
+    "shape",
+    "kind",
+    "from",
+    "to",
+    "before_ns",
+    "after_ns",
+    "change",
+    "from_file",
+    "to_file",
+)
+_CHANGES_SHOWN = 20
 _VERBS = {"shift": "shifted", "drift": "drifted", "unconfirmed": "may have shifted"}
 
 
@@ -25,6 +38,18 @@ class Finding(NamedTuple):
 
 def commit_name(history: History, position: int) -> str:
     return printable(history.commits[position].commit[:8]) or f"run {position + 1}"
+
+
+def files(history: History, position: int) -> str:
+    """Where a commit's run came from; empty if that is unknown."""
+    found = history.sources[position]
+    return printable(found[0]) + (f" and {len(found) - 1} more" if found[1:] else "") if found else ""
+
+
+def cited(history: History, position: int) -> str:
+    """A commit's name, with its file."""
+    file = files(history, position)
+    return commit_name(history, position) + (f" ({file})" if file else "")
 
 
 def labelled(history: History, test_id: str) -> list[tuple[str, Trend]]:
@@ -46,7 +71,7 @@ def all_marks(trend: Trend) -> tuple[Mark, ...]:
 
 
 def findings(history: History) -> list[Finding]:
-    """The largest sure slowdown first. The total of a test with one kernel would only repeat that kernel's marks."""
+    """The largest confirmed slowdown first. A total's mark is left out if the test's only kernel has the same one."""
     found = []
     for test_id in history.tests:
         trends = labelled(history, test_id)
@@ -65,7 +90,30 @@ def place(history: History, mark: Mark) -> str:
 def sentence(history: History, mark: Mark) -> str:
     levels = f"{format_ns(mark.before_ns)} to {format_ns(mark.after_ns)}"
     doubt = "; too few processes to be sure" if mark.kind == "unconfirmed" else ""
-    return f"{_VERBS[mark.kind]} {format_change(mark.change)} {place(history, mark)} ({levels}{doubt})"
+    file = f"; see {name}" if (name := files(history, mark.end)) else ""
+    return f"{_VERBS[mark.kind]} {format_change(mark.change)} {place(history, mark)} ({levels}{doubt}){file}"
+
+
+def presence(history: History, trend: Trend) -> str:
+    """When the series came and went; empty if it is there from start to end."""
+    last = trend.points[-1].commit
+    parts = [] if trend.added is None else [f"new at {cited(history, trend.added)}"]
+    if trend.removed is not None:
+        parts.append(f"gone as of {cited(history, trend.removed)}")
+    elif last < len(history.commits) - 1:
+        parts.append(f"last measured at {cited(history, last)}")
+    return ", ".join(parts)
+
+
+def comings_and_goings(history: History) -> Iterator[str]:
+    """A line for each test or kernel that is new or gone. Kernels that came and went with their test get none."""
+    for test_id in history.tests:
+        (_, total), *kernels = labelled(history, test_id)
+        if (total.added, total.removed) != (None, None):
+            yield f"{printable(test_id)} is {presence(history, total)}"
+        for label, trend in kernels:
+            if (trend.added, trend.removed) != (total.added, total.removed):
+                yield f"{printable(test_id)}: {label} is {presence(history, trend)}"
 
 
 def headline(history: History) -> str:
@@ -81,6 +129,10 @@ def headline(history: History) -> str:
 
 def render(history: History) -> str:
     lines = [f"{printable(f.test_id)}: {f.label} {sentence(history, f.mark)}" for f in findings(history)]
+    changes = list(comings_and_goings(history))
+    lines += changes[:_CHANGES_SHOWN]
+    if len(changes) > _CHANGES_SHOWN:
+        lines.append(f"... and {len(changes) - _CHANGES_SHOWN:,} more are new or gone; the page lists them all")
     first = history.commits[0]
     return log_safe("\n".join([wording.source(first.backend, first.device), *lines, headline(history)]))
 
@@ -91,4 +143,5 @@ def records(history: History) -> Iterator[dict[str, Any]]:
         ends = (history.commits[n].commit or commit_name(history, n) for n in (mark.start, mark.end))
         subject = (trend.kernel and trend.kernel.name, wording.shape(trend.kernel) or None)
         levels = (round(mark.before_ns), round(mark.after_ns), round(mark.change, 4))
-        yield dict(zip(RECORD_KEYS, (test_id, *subject, mark.kind, *ends, *levels), strict=True))
+        sources = (next(iter(history.sources[n]), None) for n in (mark.start, mark.end))
+        yield dict(zip(RECORD_KEYS, (test_id, *subject, mark.kind, *ends, *levels, *sources), strict=True))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..analysis.comparison.values import Comparison, Result, Verdict
+from ..analysis.resources import RESOURCES
 from ..model.units import plural
 from .content import overview, sweeps, wording
 from .content.sweeps import Sweep
@@ -65,7 +66,7 @@ def render(comparison: Comparison, *, warn_only: bool = False, limit: int = LIMI
     quiet = {c.id for sweep in swept for c in sweep.cases if c.verdict in (Verdict.NEW, Verdict.UNCHANGED)}
     notable = [result for result in results if result.verdict is not Verdict.UNCHANGED and result.id not in quiet]
     unchanged = [result for result in single if result.verdict is Verdict.UNCHANGED]
-    header = _header(_RESOURCE_COLUMNS if comparison.backend == wording.RESOURCES else _CHANGE_COLUMNS)
+    header = _header(_RESOURCE_COLUMNS if comparison.backend == RESOURCES else _CHANGE_COLUMNS)
     listed = page.table(header, (_change_row(result, comparison) for result in notable), reserve=limit // 3)
     left_out += _bullets(page, "What would help", overview.advice(comparison))
     explained = [result for result in notable if result.verdict not in (Verdict.NEW, Verdict.MISSING)]
@@ -118,7 +119,7 @@ def _opening(page: _Page, comparison: Comparison, warn_only: bool) -> list[str]:
 
 def _change_row(result: Result, comparison: Comparison) -> str:
     cells = [f"{wording.SYMBOLS[result.verdict]} {wording.verdict(result)}", _cell(result.id)]
-    if comparison.backend == wording.RESOURCES:
+    if comparison.backend == RESOURCES:
         return _row([*cells, "" if result.verdict is Verdict.UNCHANGED else _cell(wording.gist(result, []))])
     found = wording.rows(result, comparison)
     if result.reasons and not wording.culprits(result, found) and result.verdict is not Verdict.MISSING:

@@ -15,9 +15,10 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, LongTable, Paragraph, Preformatted, SimpleDocTemplate
 
 from ..analysis.comparison.values import Comparison, Result, Series, Verdict
+from ..analysis.resources import RESOURCES
 from ..model.units import plural
 from .content import overview, sweeps, wording
-from .content.axis import ChangeAxis
+from .content.axis import LEGEND, ChangeAxis
 from .content.sweeps import Sweep
 from .content.wording import Row
 from .terminal import failure_message
@@ -85,7 +86,7 @@ def _document(title: str, comparison: Comparison, story: list[Flowable]) -> byte
 
 
 def _changes(results: Sequence[Result], comparison: Comparison) -> list[Flowable]:
-    if comparison.backend == wording.RESOURCES:
+    if comparison.backend == RESOURCES:
         changed = [result for result in results if result.verdict is not Verdict.UNCHANGED]
         body = [[result.id, wording.verdict(result), wording.gist(result, [])] for result in changed]
         return _titled_table("Every change", [["Kernel", "Verdict", "Decided by"], *body])
@@ -94,7 +95,7 @@ def _changes(results: Sequence[Result], comparison: Comparison) -> list[Flowable
     header = ["Test", "Decided by", "Verdict", "Before", "After", "Change", "90% interval", _ticks(axis)]
     cells = [_change_cells(result, row, axis) for result, row in zip(results, chosen, strict=True)]
     widths = [160, 110, 62, 50, 50, 65, 84, 182]
-    return [_text("Every change", _HEADING), _table(header, cells, widths)] if cells else []
+    return [_text("Every change", _HEADING), _table(header, cells, widths), _text(LEGEND)] if cells else []
 
 
 def _sweeps(found: Sequence[Sweep], others: Sequence[Result], comparison: Comparison) -> list[Flowable]:
@@ -135,6 +136,8 @@ def _interval(series: Series, axis: ChangeAxis) -> Drawing:
     drawing = Drawing(_CHART_WIDTH, _CHART_HEIGHT)
     drawing.add(Rect(x["faster"], 0, x["slower"] - x["faster"], _CHART_HEIGHT, fillColor=_BAND, strokeColor=None))
     drawing.add(Line(zero, 0, zero, _CHART_HEIGHT, strokeColor=_FAINT, strokeWidth=0.3))
+    if "fails" in x:
+        drawing.add(Line(x["fails"], 0, x["fails"], _CHART_HEIGHT, strokeColor=_FAINT, strokeDashArray=[1.5, 1.5]))
     drawing.add(Line(x["low"], middle, x["high"], middle, strokeColor=tone))
     drawing.add(Circle(x["change"], middle, 2.2, fillColor=tone, strokeColor=None))
     return drawing

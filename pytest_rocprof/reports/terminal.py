@@ -32,15 +32,17 @@ _TITLES = {
 }
 
 
-def failure_message(result: Result, comparison: Comparison) -> str:
+def failure_message(result: Result, comparison: Comparison, *, region: str = "") -> str:
     """The text of a failed test. Its first line makes sense alone, because pytest's short summary shows no more.
 
-    Advice, and notes that other tests share, are left to the summary, which gives each once.
+    `region` is the result's name within a test that has several. Advice, and notes that other tests share, are left
+    to the summary, which gives each once.
     """
     found = wording.rows(result, comparison)
     gist = wording.gist(result, found)
-    case = f"Case {printable(result.case)}: " if result.case else ""
-    first = f"{case}{_opening(result, found, comparison)}: {gist}"
+    part = "Kernel" if result.compiled else "Case" if result.case else "Region"
+    name = printable(result.case or region)
+    first = f"{f'{part} {name}: ' if name else ''}{_opening(result, found, comparison)}: {gist}"
     return log_safe("\n".join([first, *_details(result, found, comparison, said=gist)]))
 
 
@@ -134,7 +136,7 @@ def _replaced(table: list[list[str]]) -> list[str]:
         return []
     hidden = len(table) - 1 - _KERNELS_SHOWN
     more = f"... and {hidden:,} more; a report lists them all" if hidden > 0 else ""
-    return ["Kernels that only one side launches:", *_indent([_table(table[: _KERNELS_SHOWN + 1]), more])]
+    return ["Kernels that only one side launches, per round:", *_indent([_table(table[: _KERNELS_SHOWN + 1]), more])]
 
 
 def _item(result: Result, comparison: Comparison, verbose: bool) -> list[str]:

@@ -18,7 +18,7 @@ from pytest_rocprof.reports.terminal import comparison_summary
 from . import builders as make
 from .test_files import text_of
 
-DOCUMENTS = ["terminal", ".md", ".pdf"]
+DOCUMENTS = ["terminal", ".html", ".md", ".pdf"]
 ALL = [*DOCUMENTS, ".xml", "annotations"]
 
 
@@ -38,7 +38,7 @@ def read(tmp_path):
             text = text_of(tmp_path / f"report{kind}")
         if kind == ".html":
             shown = re.sub(r"<(head|script)\b.*?</\1>|<[^>]*>", " ", text, flags=re.DOTALL)
-            text = html.unescape(shown) + json.dumps(make.page_data(text))
+            text = html.unescape(shown) + json.dumps(make.page_data(text), ensure_ascii=False)
         return " ".join(text.replace("`", "").split())
 
     return words
@@ -92,7 +92,7 @@ def test_compiled_kernels_are_reported_without_times(read, kind):
     text = read(kind, replace(make.comparison(*results, backend="resources"), device=Device()))
     assert "VGPR spills rose from 0 to 12" in text
     assert kind == "annotations" or "1 of 2 kernels regressed" in text
-    assert not re.search("GPU time|threshold|Before|interval", text)
+    assert not re.search("GPU time|threshold|Before|90% interval", text)
 
 
 def test_a_pass_says_what_it_could_have_missed():
@@ -107,6 +107,6 @@ def test_a_pass_says_what_it_could_have_missed():
         "Any slowdown in 1 test with too few processes for one to fail.",
         "A slowdown of less than about 4% in a typical test's total, and 20% in c.",
         "A slowdown that leaves the total within its limit, in 1 kernel too noisy to judge.",
-        "Any slowdown in: 1 test not in the baseline, 1 test not gated.",
+        "A regression in 1 new test, 1 ungated test.",
     ]
     assert overview.blind_spots(make.mixed()) == []

@@ -52,7 +52,7 @@ def test_a_test_that_looks_slower_and_a_new_kernel_that_spills_get_warnings():
 def test_properties_give_the_deciding_p_value_the_speed_up_and_the_other_clocks():
     clocks = {kind: make.series(kind, Verdict.UNCHANGED, 0.01, kind) for kind in ("busy", "host")}
     found = dict(junit.properties(replace(make.sweep()[1], **clocks)))
-    expected = {"p_value": "2e-09", "speedup": "1.5", "speedup_low": "1.4", "busy_p50_ns": "101000"}
+    expected = {"p_value": "0.002", "speedup": "1.5", "speedup_low": "1.4", "busy_p50_ns": "101000"}
     assert {name: found[f"rocprof.{name}"] for name in expected} == expected
     assert found["rocprof.baseline_host_p50_ns"] == "100000"
     assert "rocprof.looks_slower" not in found

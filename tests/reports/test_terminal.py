@@ -21,7 +21,7 @@ def test_a_failure_names_the_kernel_with_its_figures_causes_and_commands():
     assert text.splitlines()[0] == "GPU time regressed: gemm_kernel is 25.0% slower"
     assert re.search(r"before +100.0 us +102.0 us +103.0 us", text)
     assert re.search(r"after +125.0 us +127.5 us +128.8 us", text)
-    for part in ("+23.0% to +27.0%", "p = 2e-09", "VGPRs rose from 4 to 16", "ROCm: 6.4.1 -> 7.0.0", "TFLOP/s: 100"):
+    for part in ("+23.0% to +27.0%", "p = 0.002", "VGPRs rose from 4 to 16", "ROCm: 6.4.1 -> 7.0.0", "TFLOP/s: 100"):
         assert part in text
     assert f"To reproduce: {make.COMMANDS['reproduce']}\nTo accept: {make.COMMANDS['accept']}" in text
     assert "bias_kernel" not in text

@@ -5,18 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from ...analysis.comparison.values import Series
+from ...analysis.comparison.values import Series, finite
 
+LEGEND = (
+    "The dot is the change and the line its 90% interval; right is slower. The band is within the threshold. "
+    "The dashed line is about the smallest slowdown that would fail, given that row's noise."
+)
 #: Where the scale bends: about the default threshold.
 _KNEE = 0.04
 _LOWEST, _HIGHEST = -0.95, 19.0
 #: In order of preference.
 _TICKS = (0, 0.1, -0.1, 1, -0.5, 0.25, -0.25, 0.05, -0.05, 0.5, 4, -0.8, 0.02, -0.02, 10, 0.01, -0.01)
-_TICK_SPACING, _MARGIN = 0.135, 0.05
+_TICK_SPACING, _MARGIN = 0.16, 0.05
 
 
 class ChangeAxis:
-    """Wide enough for every change and threshold. A far wider interval runs off the end."""
+    """Wide enough for every change and threshold. A very wide interval runs off the end."""
 
     def __init__(self, series: Iterable[Series]) -> None:
         low, high = _bent(-0.02), _bent(0.02)
@@ -25,7 +29,7 @@ class ChangeAxis:
                 centre, limit = _bent(each.change), _bent(each.threshold)
                 start, end = map(_bent, each.interval or (each.change, each.change))
                 low = min(low, -limit, centre, max(start, centre - 1))
-                high = max(high, limit, centre, min(end, centre + 1))
+                high = max(high, limit, centre, min(end, centre + 1), min(_bent(_fails_from(each) or 0), limit + 2))
         margin = _MARGIN * (high - low)
         self._low, self._width = low - margin, high - low + 2 * margin
 
@@ -42,11 +46,18 @@ class ChangeAxis:
         return sorted(chosen)
 
     def marks(self, series: Series) -> dict[str, float]:
-        """The positions of a series' change, its interval, and the band within its threshold."""
+        """The positions of a series' change, interval and threshold, and of where it would fail if that is in view."""
         change = series.change or 0
         low, high = series.interval or (change, change)
         ends = {"change": change, "low": low, "high": high, "faster": -series.threshold, "slower": series.threshold}
+        ends["zero"] = 0
+        if (fails := _fails_from(series)) is not None and self.position(fails) < 1:
+            ends["fails"] = fails
         return {name: self.position(value) for name, value in ends.items()}
+
+
+def _fails_from(series: Series) -> float | None:
+    return None if (detectable := finite(series.detectable)) is None else max(detectable, series.threshold)
 
 
 def _bent(change: float) -> float:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ...analysis.comparison.values import Comparison, Result, Verdict
 from ...analysis.comparison.wording import percent
+from ...analysis.resources import RESOURCES
 from ...model.units import plural
 from ..text import clip, printable
 from . import wording
@@ -76,7 +77,7 @@ def beside_headline(comparison: Comparison) -> list[str]:
 
 
 def noun(comparison: Comparison) -> str:
-    return "kernel" if comparison.backend == wording.RESOURCES else "test"
+    return "kernel" if comparison.backend == RESOURCES else "test"
 
 
 def counted(count: int, comparison: Comparison) -> str:
@@ -89,7 +90,7 @@ def tally(comparison: Comparison) -> str:
 
 def setting(comparison: Comparison) -> str:
     """What was measured, where, and how strictly it was judged."""
-    rules = [] if comparison.backend == wording.RESOURCES else [f"threshold {percent(comparison.settings.threshold)}"]
+    rules = [] if comparison.backend == RESOURCES else [f"threshold {percent(comparison.settings.threshold)}"]
     rules += ["strict"] if comparison.settings.strict else []
     return "; ".join(filter(None, [wording.source(comparison.backend, comparison.device), ", ".join(rules)]))
 
@@ -149,14 +150,10 @@ def blind_spots(comparison: Comparison) -> list[str]:
     if comparison.outcome != "passed":
         return []
     counts = comparison.counts
-    unjudged = {
-        "inconclusive": counts[Verdict.INCONCLUSIVE],
-        "not in the baseline": counts[Verdict.NEW],
-        "missing from this run": counts[Verdict.MISSING],
-        "not gated": len(comparison.ungated),
-    }
-    listed = ", ".join(f"{counted(count, comparison)} {why}" for why, count in unjudged.items() if count)
-    return [*_limits(comparison), *([f"Any slowdown in: {listed}."] if listed else [])]
+    unjudged = {verdict.value: counts[verdict] for verdict in (Verdict.INCONCLUSIVE, Verdict.NEW, Verdict.MISSING)}
+    unjudged["ungated"] = len(comparison.ungated)
+    listed = ", ".join(plural(count, f"{kind} {noun(comparison)}") for kind, count in unjudged.items() if count)
+    return [*_limits(comparison), *([f"A regression in {listed}."] if listed else [])]
 
 
 def _limits(comparison: Comparison) -> Iterator[str]:

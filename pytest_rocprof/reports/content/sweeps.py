@@ -42,9 +42,8 @@ def units(results: Iterable[Result]) -> list[str]:
     return list(dict.fromkeys(unit for result in results for unit in result.throughput))
 
 
-def case_row(result: Result, comparison: Comparison) -> Row | None:
+def case_row(result: Result, found: list[Row]) -> Row | None:
     """The case's total, which is comparable from row to row, unless another series alone decided the verdict."""
-    found = wording.rows(result, comparison)
     return found[0] if found and found[0].series.verdict is result.verdict else wording.deciding(result, found)
 
 
@@ -79,7 +78,7 @@ def speedup_table(results: Iterable[Result]) -> list[list[str]]:
 
 
 def _times(case: Result, comparison: Comparison, compared: bool) -> dict[str, str]:
-    row = case_row(case, comparison)
+    row = case_row(case, wording.rows(case, comparison))
     if not compared:
         cells = wording.profile_cells(case.total, comparison.backend) if case.total else [""] * 3
         return dict(zip(("P50", "P95", "P99"), cells, strict=False))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ...analysis.bottleneck import diagnose
 from ...analysis.comparison.values import Comparison, Result, Series, Side, Speedup, Verdict
 from ...analysis.comparison.wording import number, percent
+from ...analysis.resources import RESOURCES
 from ...model.device import Device
 from ...model.kernel import Kernel
 from ...model.names import shorten
@@ -17,8 +18,6 @@ from ...model.run import HOST, IMPORTED, Run
 from ...model.units import format_change, format_ns
 from ..text import printable
 
-#: The backend of a comparison in which nothing was timed, because all its results come from compiled code.
-RESOURCES = "resources"
 #: Shown beside each verdict, so that colour is never the only signal.
 SYMBOLS = {
     Verdict.ERROR: "!",
@@ -30,7 +29,7 @@ SYMBOLS = {
     Verdict.UNCHANGED: "=",
 }
 #: The columns of a table that hold words, and are aligned left. All others hold numbers.
-TEXT_COLUMNS = frozenset({"", "Test", "Case", "Kernel", "Is", "Verdict", "Decided by"})
+TEXT_COLUMNS = frozenset({"", "Test", "Case", "Kernel", "State", "Verdict", "Decided by"})
 _TIME_COLUMNS, _LAUNCHES = ("P50", "P95", "P99"), "launches/round"
 #: For each statistic: its name in a table, and how a sentence such as "it is 5% slower" ends.
 _STATISTICS = {
@@ -91,26 +90,30 @@ def rows(result: Result, comparison: Comparison) -> list[Row]:
         short = shorten(series.name for series in result.kernels)
         uses = Counter(series.name for series in result.kernels)
         for series in result.kernels:
-            suffix = _shapes(series) if uses[series.name] > 1 else ""
+            suffix = shapes(series) if uses[series.name] > 1 else ""
             found.append(Row(printable(short[series.name]) + (f" ({suffix})" if suffix else ""), series))
     return found + [Row(f"copy {printable(series.name)}", series) for series in result.copies]
 
 
-def _shapes(series: Series) -> str:
+def shapes(series: Series) -> str:
+    """A kernel's launch shape, or the number of shapes if it pools several."""
     side = series.after or series.before
-    if side and side.shapes > 1:
-        return f"{side.shapes:,} other shapes"
-    return shape(side.kernel) if side else ""
+    return pooled(series) or (shape(side.kernel) if side else "")
+
+
+def pooled(series: Series) -> str:
+    side = series.after or series.before
+    return f"{side.shapes:,} shapes pooled" if side and side.shapes > 1 else ""
 
 
 def culprits(result: Result, found: list[Row]) -> list[Row]:
     """The rows that gave the test its verdict. A slower kernel says more than a slower total, so it comes first."""
     alike = [row for row in found if row.series.verdict is result.verdict]
-    if result.verdict is Verdict.REGRESSED:
-        return sorted(alike, key=lambda row: row.series.kind not in ("kernel", "copy"))
+    if result.verdict is Verdict.REGRESSED or result.looks_slower:
+        alike.sort(key=lambda row: row.series.kind not in ("kernel", "copy"))
     if result.looks_slower:
         return sorted(alike, key=lambda row: (row.series.change or 0) <= row.series.threshold)
-    return alike if result.verdict in (Verdict.INCONCLUSIVE, Verdict.IMPROVED) else []
+    return alike if result.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED) else []
 
 
 def deciding(result: Result, found: list[Row]) -> Row | None:
@@ -158,7 +161,7 @@ def replaced_kernels(result: Result, found: list[Row]) -> list[list[str]]:
         [label, "gone" if gone else "new", number(side.launches), format_ns(side.round_ns)]
         for label, gone, side in lone
     ]
-    return [["Kernel", "Is", "Launches", "Time per round"], *body] if body else []
+    return [["Kernel", "State", "Launches", "Time"], *body] if body else []
 
 
 def first_line(text: str) -> str:
@@ -199,7 +202,7 @@ def certainty(series: Series) -> list[str]:
     parts = [f"90% interval {interval(series)}"] if series.interval else []
     parts.append(f"threshold {percent(series.threshold)}")
     if (p_value := series.deciding_p_value) is not None and math.isfinite(p_value):
-        parts.append("Mann-Whitney " + ("p < 1e-300" if p_value < 1e-300 else f"p = {p_value:.2g}"))
+        parts.append("p < 1e-06" if p_value < 1e-6 else f"p = {p_value:.2g}")
     return parts
 
 

@@ -1,1 +1,1 @@
-"""Self-contained pages. Each is readable without scripts; with them, its rows sort, filter and open."""
+"""Self-contained pages. Each can be read without scripts; with them, its rows sort, filter and open."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...analysis.comparison.values import Result, Series, Side
 from ...analysis.comparison.wording import number
+from ...model.kernel import Kernel, Resources
 from ...model.units import format_bytes, format_change
 from ..content import wording
 from ..content.wording import Row
@@ -17,7 +18,7 @@ from .page import Line
 
 #: What the chart shows of each process.
 _BOX = np.array([0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
-#: Durations go out as whole steps of this share of the median: finer than a pixel, and few digits to store.
+#: Durations are stored as multiples of this share of the median, which is finer than a pixel and takes few digits.
 _STEP = 0.0002
 _RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "LDS", "scratch_bytes": "scratch"}
 
@@ -25,36 +26,40 @@ _RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "L
 def result_panel(result: Result, lines: Sequence[tuple[Line, Row]], opened: Row | None) -> dict[str, Any]:
     """`opened` is the row whose distributions show at once."""
     place = [f"{result.location[0]}, line {result.location[1]}"] if result.location else []
-    tables = [_pairs("Environment", result.environment), _pairs("Figures", result.figures)]
+    replaced = wording.replaced_kernels(result, [row for _, row in lines])
+    tables = [replaced, _pairs("Environment", result.environment), _pairs("Figures", result.figures)]
     return {
+        "id": printable(result.id),
         "about": printable(", ".join(place + [f"judged against {result.baseline_id}"] * bool(result.baseline_id))),
-        "remarks": _texts([*result.reasons, *result.causes, *result.notes]),
+        "remarks": _texts([*result.causes, *result.reasons, wording.speedup(result)]),
         "tables": [table for table in tables if table],
         "commands": wording.commands(result),
         "rows": [{"line": line, "open": row is opened, "panel": _series_panel(row)} for line, row in lines],
     }
 
 
+def launch_facts(kernel: Kernel | None, resources: Resources | None) -> dict[str, str]:
+    """A kernel's shape, registers, LDS and scratch, as far as they are known."""
+    shapes = (("grid", kernel.grid), ("block", kernel.block)) if kernel else ()
+    facts = {name: "x".join(map(str, sizes)).removesuffix("x1x1") for name, sizes in shapes if sizes}
+    for name, label in _RESOURCES.items():
+        if (value := getattr(resources, name, None)) is not None:
+            facts[label] = format_bytes(value) if name.endswith("bytes") else str(value)
+    return facts
+
+
 def _series_panel(row: Row) -> dict[str, Any]:
-    label, series = row
-    sides = wording.sides(series)
+    series, sides = row.series, wording.sides(row.series)
     names = [name for name, _ in sides] if len(sides) > 1 else ["value"]
     tables = [
         _by_side(["Time", *names], [wording.side_cells(side, series) for _, side in sides]),
         _by_side(["Launch", *names], [_launch(side) for _, side in sides]),
         _counters(series, names),
     ]
+    remarks = [*series.causes, wording.bottleneck(series), wording.evidence(series), wording.sensitivity(series)]
     return {
-        "about": printable(series.name) if series.kind == "kernel" and series.name != label else "",
-        "remarks": _texts(
-            [
-                wording.evidence(series),
-                *series.causes,
-                wording.bottleneck(series),
-                *series.notes,
-                wording.sensitivity(series),
-            ]
-        ),
+        "name": printable(series.name) if series.kind == "kernel" else "",
+        "remarks": _texts([*remarks, *series.notes]),
         "tables": [table for table in tables if table],
         "boxes": _boxes(sides),
     }
@@ -66,12 +71,8 @@ def _by_side(header: list[str], sides: Sequence[Mapping[str, str]]) -> list[list
 
 
 def _launch(side: Side) -> dict[str, str]:
-    shapes = (("grid", side.kernel.grid), ("block", side.kernel.block)) if side.kernel else ()
-    facts = {name: "x".join(map(str, sizes)).removesuffix("x1x1") for name, sizes in shapes if sizes}
-    for name, value in side.resources._asdict().items() if side.resources else ():
-        if value is not None:
-            facts[_RESOURCES[name]] = format_bytes(value) if name.endswith("bytes") else str(value)
-    return facts
+    """One shape's grid and resources would misdescribe a series that pools several."""
+    return launch_facts(side.kernel, side.resources) if side.shapes == 1 else {"shapes pooled": f"{side.shapes:,}"}
 
 
 def _counters(series: Series, names: Sequence[str]) -> list[list[str]]:
@@ -88,7 +89,7 @@ def _counters(series: Series, names: Sequence[str]) -> list[list[str]]:
 
 
 def _boxes(sides: Sequence[tuple[str, Side]]) -> dict[str, Any] | None:
-    """Each process's quantiles in steps, the first from the median and each other from the one before."""
+    """Each process's quantiles. The first is stored as steps from the median, and the others from the one before."""
     if not sides:
         return None
     centre_ns = max(round(sides[0][1].p50_ns), 1)

@@ -3,41 +3,70 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ...analysis.comparison.values import Comparison, Result, Series
 from ...analysis.summary.groups import group_of
 from ...model.names import shorten
 from ...model.run import HOST, Run
-from ...model.units import plural
-from ..content import wording
+from ...model.units import format_ns, plural
+from ..content import overview, sweeps, wording
 from ..content.profile import round_ns
 from ..content.wording import Row
 from ..text import printable
-from . import page
-from .page import Cell, Line
+from . import page, rates
+from .page import Cell, Item, Line, Table
 from .panels import result_panel
 
-_HOT_SPOTS_SHOWN = 10
+_HOT_SPOTS_SHOWN, _USES_SHOWN = 10, 50
+_COLUMNS = ["P50", "P95", "P99", "Launches"]
+
+
+class _Use(NamedTuple):
+    """A kernel in one test."""
+
+    result: Result
+    series: Series
+    #: Its position among the rows inside that test.
+    position: int
 
 
 def render(measured: Comparison, run: Run) -> str:
     results = sorted(measured.tests.values(), key=lambda result: -_total_ns(result))
-    longest_ns = max(map(_total_ns, results), default=0) or 1
-    tests = [(result.id, _test_line(result, run, longest_ns)) for result in results]
-    kernels = {} if run.backend == HOST else _kernels(results)
+    found = {result.id: wording.rows(result, measured) for result in results}
+    swept = sweeps.sweeps(results)
+    single = sweeps.outside(swept, results)
+
+    def table(title: str, listed: Sequence[Result], *, sweep: bool) -> Table:
+        extra, longest_ns = rates.columns(listed, throughput=sweep), max(map(_total_ns, listed), default=0) or 1
+        items = [
+            _test(result, found[result.id], extra, None if sweep else _total_ns(result) / longest_ns)
+            for result in listed
+        ]
+        if not sweep:
+            return Table(title, ["Test", *_COLUMNS, *extra], items)
+        plot = rates.plot(listed, items, measured)
+        return Table(title, ["Case", *_COLUMNS, *extra], items, style="plain capped", plot=plot)
+
+    tests = table(f"Each test's {wording.time_name(run)} per round", single, sweep=False)
+    sweep_tables = [table(printable(test_id), cases, sweep=True) for test_id, cases in swept]
+    kernels = {} if run.backend == HOST else _kernels(results, found)
+    hot_spots = _hot_spots(kernels)
+    context = [f"commit {run.commit[:12]}" if run.commit else "", run.date[:10]]
     return page.render(
         "profile.html",
-        scripts=("tables.js", "boxes.js"),
-        panels=[_panel(result, measured) for result in results],
+        scripts=("boxes.js", "sweep.js"),
+        opening=[tests, *sweep_tables, hot_spots],
         title=f"{plural(len(results), 'test')} measured, with no baseline",
-        source=wording.source(run.backend, run.device),
-        time_name=wording.time_name(run),
-        run=run,
+        source="; ".join(filter(None, [wording.source(run.backend, run.device), *context])),
+        ungated=run.ungated,
         problems=[f"{result.id}: {reason}" for result in results for reason in result.reasons],
-        hot_spots=_hot_spots(kernels),
+        advice=overview.advice(measured),
+        notes=overview.notes(measured, results),
+        hot_spots=hot_spots,
         groups=_groups(kernels),
-        kernel_count=len(kernels),
+        sweeps=sweep_tables,
         tests=tests,
     )
 
@@ -46,63 +75,84 @@ def _total_ns(result: Result) -> float:
     return round_ns(result.total) if result.total else 0
 
 
-def _kernels(results: list[Result]) -> dict[str, list[Series]]:
-    found = defaultdict(list)
+def _kernels(results: Sequence[Result], found: Mapping[str, list[Row]]) -> dict[str, list[_Use]]:
+    uses = defaultdict(list)
     for result in results:
-        for series in result.kernels:
-            found[series.name].append(series)
-    return found
+        for position, (_, series) in enumerate(found[result.id]):
+            if series.kind == "kernel":
+                uses[series.name].append(_Use(result, series, position))
+    return uses
 
 
-def _hot_spots(kernels: dict[str, list[Series]]) -> list[Line]:
-    times = {name: sum(map(round_ns, found)) for name, found in kernels.items()}
+def _time_ns(uses: Sequence[_Use]) -> float:
+    return sum(round_ns(use.series) for use in uses)
+
+
+def _hot_spots(kernels: Mapping[str, list[_Use]]) -> Table:
+    times = {name: _time_ns(uses) for name, uses in kernels.items()}
     whole_ns = sum(times.values()) or 1
     top = sorted(times, key=times.__getitem__, reverse=True)[:_HOT_SPOTS_SHOWN]
-    short = shorten(top, 80)
-    lines = []
+    short = shorten(times)
+    items = []
     for name in top:
-        launches = sum(series.after.launches for series in kernels[name] if series.after)
-        cells = [page.count(launches), page.duration(times[name]), page.share(times[name] / whole_ns)]
-        lines.append(Line(short[name], group_of(name, {}), cells, graphic=page.bar(times[name] / whole_ns)))
-    return lines
+        uses, fraction = kernels[name], times[name] / whole_ns
+        launches = sum(use.series.after.launches for use in uses if use.series.after)
+        note = f"{group_of(name, {})}, in {plural(len({use.result.id for use in uses}), 'test')}"
+        cells = [page.count(launches), page.duration(times[name]), page.share(fraction)]
+        longest = sorted(uses, key=lambda use: -round_ns(use.series))[:_USES_SHOWN]
+        more = (
+            [f"These are the {len(longest)} that take longest, of {len(uses):,}."] if len(uses) > len(longest) else []
+        )
+        panel = {"name": printable(name), "links": list(map(_link, longest)), "remarks": more}
+        line = Line(printable(short[name]), note, cells, graphic=page.bar(fraction))
+        items.append(Item(line, page.anchor(name, "k"), panel))
+    remark = f"The kernels that take longest in one round of every test: {len(top)} of {len(times):,}."
+    return Table("Hot spots", ["Kernel", "Launches", "Time", "Share"], items, f"{remark} Open one for its tests.")
 
 
-def _groups(kernels: dict[str, list[Series]]) -> list[Line]:
+def _link(use: _Use) -> list[str]:
+    """The address of the kernel's row inside the test, the link's text, and a note."""
+    shape = wording.shapes(use.series)
+    note = ", ".join(filter(None, [f"{format_ns(round_ns(use.series))} per round", shape]))
+    return [f"{page.anchor(use.result.id)}:{use.position}", printable(use.result.id), note]
+
+
+def _groups(kernels: Mapping[str, list[_Use]]) -> Table:
     members = defaultdict(list)
-    for name, found in kernels.items():
-        members[group_of(name, {})].append(sum(map(round_ns, found)))
+    for name, uses in kernels.items():
+        members[group_of(name, {})].append(_time_ns(uses))
     whole_ns = sum(map(sum, members.values())) or 1
-    lines = []
+    items = []
     for group, times in sorted(members.items(), key=lambda item: -sum(item[1])):
         cells = [page.count(len(times)), page.duration(sum(times)), page.share(sum(times) / whole_ns)]
-        lines.append(Line(group, "", cells, graphic=page.bar(sum(times) / whole_ns)))
-    return lines
+        items.append(Item(Line(group, "", cells, graphic=page.bar(sum(times) / whole_ns))))
+    return Table("Groups", ["Group", "Kernels", "Time", "Share"], items)
 
 
-def _test_line(result: Result, run: Run, longest_ns: float) -> Line:
+def _test(result: Result, found: list[Row], extra: Sequence[str], bar: float | None) -> Item:
+    """`bar` is the length of the row's bar. The cases of a sweep have none, and go by their own names."""
+    kernels = [series for _, series in found if series.kind == "kernel"]
     if result.total is None:
-        return Line(printable(result.id), wording.gist(result, []), [Cell()] * 4)
-    launches = sum(series.after.launches for series in result.kernels if series.after)
-    kernels = [] if run.backend == HOST else [plural(len(result.kernels), "kernel")]
-    note = "; ".join(kernels + wording.pairs(result.figures)[:3])
-    return Line(
-        printable(result.id), note, _cells(result.total, launches), graphic=page.bar(_total_ns(result) / longest_ns)
-    )
+        line = Line("", wording.gist(result, []), [Cell()] * (len(_COLUMNS) + len(extra)))
+    else:
+        launches = sum(series.after.launches for series in kernels if series.after) if kernels else None
+        line = Line("", "", [*_cells(result.total, launches), *rates.cells(result, extra)])
+        if bar is not None:
+            facts = [plural(len(kernels), "kernel")] * bool(kernels) + wording.pairs(result.figures)[:3]
+            line = line._replace(note="; ".join(facts), graphic=page.bar(bar))
+    inner = [(_line(row, _total_ns(result) or 1, len(extra)), row) for row in found]
+    panel = result_panel(result, inner, next(iter(found), None))
+    return Item(line._replace(name=printable(result.case if bar is None else result.id)), page.anchor(result.id), panel)
 
 
-def _panel(result: Result, measured: Comparison) -> dict[str, Any]:
-    found = wording.rows(result, measured)
-    whole_ns = _total_ns(result) or 1
-    return result_panel(result, [(_series_line(row, whole_ns), row) for row in found], next(iter(found), None))
-
-
-def _series_line(row: Row, whole_ns: float) -> Line:
+def _line(row: Row, whole_ns: float, blanks: int) -> Line:
     label, series = row
-    if series.kind == "total" or series.after is None:
-        return Line(label, "", _cells(series, None))
+    if series.kind not in ("kernel", "copy") or series.after is None:
+        return Line(label, "", _cells(series, None) + [Cell()] * blanks)
     share = round_ns(series) / whole_ns
-    note = ", ".join(filter(None, [f"{share:.1%} of the total" if series.kind == "kernel" else "", series.bound]))
-    return Line(label, note, _cells(series, series.after.launches), graphic=page.bar(min(share, 1)))
+    facts = [f"{share:.1%} of the total" if series.kind == "kernel" else "", wording.pooled(series), series.bound]
+    note = ", ".join(filter(None, facts))
+    return Line(label, note, _cells(series, series.after.launches) + [Cell()] * blanks, graphic=page.bar(share))
 
 
 def _cells(series: Series, launches: float | None) -> list[Cell]:

@@ -19,22 +19,21 @@ _NAME_LENGTH = 100
 
 class _Lane(NamedTuple):
     label: str
+    #: The GPU whose kernels it holds; empty for copies and ranges.
+    gpu: str
     #: The text and the legend's entry of each code.
     names: Sequence[tuple[str, str]]
     code: Ints
     start_ns: Ints
     duration_ns: Ints
-    holds_kernels: bool
 
 
 def timeline(traces: Sequence[Trace], kernels: Mapping[str, tuple[str, str]]) -> dict[str, Any] | None:
-    """`kernels` gives each kernel's short name and group. Ranks share a clock; each repeat starts at zero."""
-    jobs = job_numbers(traces)
-    origins = {job: min(origin_ns(t) for t, own in zip(traces, jobs, strict=True) if own == job) for job in set(jobs)}
+    """`kernels` gives each kernel's short name and group."""
     lanes = [
-        lane._replace(start_ns=lane.start_ns - origins[job])
-        for position, (trace, job) in enumerate(zip(traces, jobs, strict=True))
-        for lane in _lanes(trace, kernels, f"P{position + 1} " if len(traces) > 1 else "")
+        lane._replace(start_ns=lane.start_ns - origin)
+        for position, (trace, origin) in enumerate(zip(traces, origins(traces), strict=True))
+        for lane in _lanes(trace, kernels, prefix(position, traces))
     ]
     if not lanes:
         return None
@@ -42,17 +41,31 @@ def timeline(traces: Sequence[Trace], kernels: Mapping[str, tuple[str, str]]) ->
     records = sum(len(lane.code) for lane in kept)
     names: dict[tuple[str, str], int] = {}
     packed = [_packed(lane, max(100, MOST_SPANS * len(lane.code) // records), names) for lane in kept]
-    ends = [lane.start_ns + lane.duration_ns for lane in kept if lane.holds_kernels]
     return {
         "names": list(names),
         "lanes": packed,
-        "end": max((int(end.max()) for end in ends), default=1),
         "joined": records > MOST_SPANS,
         "lanes_left_out": len(lanes) - len(kept),
     }
 
 
-def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], prefix: str) -> Iterator[_Lane]:
+def origins(traces: Sequence[Trace]) -> list[int]:
+    """Each trace's time zero. The ranks of one job share their first kernel's start, and each repeat has its own."""
+    jobs, own = job_numbers(traces), list(map(origin_ns, traces))
+    first = {job: min(ns for ns, other in zip(own, jobs, strict=True) if other == job) for job in set(jobs)}
+    return [first[job] for job in jobs]
+
+
+def prefix(position: int, traces: Sequence[Trace]) -> str:
+    """What tells one process's lanes from another's."""
+    return f"P{position + 1} " if len(traces) > 1 else ""
+
+
+def gpu_name(device: int | None) -> str:
+    return "GPU" if device is None else f"GPU {device}"
+
+
+def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], process: str) -> Iterator[_Lane]:
     table = trace.dispatches
     if table.start_ns is None or table.end_ns is None:
         return
@@ -63,15 +76,15 @@ def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], prefix: str) ->
         queues = list(groups(queue[timed[on_device]]))
         for position, (_, on_queue) in enumerate(queues, 1):
             rows = timed[on_device[on_queue]]
-            label = prefix + ("GPU" if table.device is None else f"GPU {number}")
-            label += f" queue {position}" if len(queues) > 1 else ""
+            gpu = process + gpu_name(None if table.device is None else number)
+            label = f"{gpu} queue {position}" if len(queues) > 1 else gpu
             start_ns = table.start_ns[rows]
-            yield _Lane(label, names, table.kernel[rows], start_ns, table.end_ns[rows] - start_ns, True)
+            yield _Lane(label, gpu, names, table.kernel[rows], start_ns, table.end_ns[rows] - start_ns)
     for spans, kind in ((trace.copies, "copies"), (trace.ranges, "ranges")):
         if len(timed) and len(rows := _outermost(spans) if kind == "ranges" else np.arange(len(spans))):
             texts = [(printable(clip(name, _NAME_LENGTH)), kind) for name in spans.names]
             start_ns = spans.start_ns[rows]
-            yield _Lane(prefix + kind, texts, spans.name[rows], start_ns, spans.end_ns[rows] - start_ns, False)
+            yield _Lane(process + kind, "", texts, spans.name[rows], start_ns, spans.end_ns[rows] - start_ns)
 
 
 def _outermost(spans: Spans) -> Ints:
@@ -81,7 +94,10 @@ def _outermost(spans: Spans) -> Ints:
 
 
 def _packed(lane: _Lane, most: int, names: dict[tuple[str, str], int]) -> dict[str, Any]:
-    """Over `most` records, those that start in one slice of time are drawn as one, under the longest's name."""
+    """Each start is stored as a step from the one before.
+
+    If there are more than `most` records, those that start in one slice of time are joined under the longest's name.
+    """
     order = np.argsort(lane.start_ns, kind="stable")
     code, start, duration = lane.code[order], lane.start_ns[order], np.maximum(lane.duration_ns[order], 0)
     counts = np.ones(len(code), np.int64)
@@ -98,8 +114,9 @@ def _packed(lane: _Lane, most: int, names: dict[tuple[str, str], int]) -> dict[s
     numbers = {each: names.setdefault(lane.names[each], len(names)) for each in np.unique(code).tolist()}
     return {
         "label": lane.label,
+        "gpu": lane.gpu,
         "name": [numbers[each] for each in code.tolist()],
-        "gap": np.diff(start, prepend=0).tolist(),
+        "step": np.diff(start, prepend=0).tolist(),
         "duration": duration.tolist(),
         "count": counts.tolist(),
     }

@@ -2,45 +2,61 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from ...analysis.bottleneck import diagnose
 from ...analysis.comparison.wording import number
+from ...analysis.summary.activity import Gap, Gpu
+from ...analysis.summary.durations import Durations, Named, durations_by_name
 from ...analysis.summary.overview import KernelRow, Summary
 from ...analysis.summary.passes import main_pass
+from ...model.kernel import Kernel, Resources
 from ...model.names import shorten
 from ...model.trace import Trace
 from ...model.units import format_bytes, format_ns, plural
 from ..text import printable
-from . import page
-from .page import Cell, Line
-from .timeline import timeline
+from . import page, timeline
+from .page import Cell, Item, Line, Table
+from .panels import launch_facts
 
-_KERNELS_SHOWN, _GAPS_SHOWN, _NAME_WIDTH = 1000, 5, 90
+_KERNELS_SHOWN, _SHAPES_SHOWN, _GAPS_SHOWN, _NAME_WIDTH = 1000, 20, 5, 90
+#: One way in which a kernel was launched, and how long those launches took.
+_Launch = tuple[Kernel, Resources, Durations]
 
 
 def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
     main = main_pass(traces)
-    short = {
-        full: printable(text) for full, text in shorten((row.name for row in summary.kernels), _NAME_WIDTH).items()
-    }
-    shown = summary.kernels[:_KERNELS_SHOWN]
-    lanes = timeline(main, {row.name: (short[row.name], row.group) for row in summary.kernels})
+    names = (row.name for row in summary.kernels)
+    short = {full: printable(text) for full, text in shorten(names, _NAME_WIDTH).items()}
+    lanes = timeline.timeline(main, {row.name: (short[row.name], row.group) for row in summary.kernels})
+    # Each GPU's name in the timeline, and the time that the timeline counts from.
+    positions, origins = {(t.source, t.pid): n for n, t in enumerate(main)}, timeline.origins(main)
+    gpus = [(gpu, positions[gpu.source, gpu.pid]) for gpu in summary.gpus]
+    named = [(timeline.prefix(position, main) + timeline.gpu_name(gpu.device), gpu) for gpu, position in gpus]
+    gaps = [
+        (label, gpu, gap, gap.start_ns - origins[position])
+        for (label, gpu), (_, position) in zip(named, gpus, strict=True)
+        for gap in gpu.gaps
+    ]
+    gaps = sorted(gaps, key=lambda each: -each[2].length_ns)[:_GAPS_SHOWN]
+    if lanes:
+        lanes["gaps"] = [[label, at_ns, gap.length_ns] for label, _, gap, at_ns in gaps]
+    hot_spots = _hot_spots(summary, main, short)
     devices = dict.fromkeys(gpu.description for gpu in summary.gpus if gpu.description)
     return page.render(
         "trace.html",
-        scripts=("tables.js", "timeline.js"),
-        panels=[_panel(row) for row in shown],
+        scripts=("timeline.js",),
+        opening=[hot_spots],
         title=f"Where the time went in {name}",
         source="; ".join([*devices, plural(summary.processes, "process")]),
-        summary=summary,
+        warnings=summary.warnings,
         tiles=_tiles(summary),
         timeline=lanes,
         legend=sorted({kind for _, kind in lanes["names"]}) if lanes else [],
-        groups=_groups(summary),
-        gpus=_gpus(summary, main),
-        gaps=_gaps(summary, short),
-        copies=_copies(summary),
-        kernels=[(row.name, _kernel(row, short[row.name])) for row in shown],
+        hot_spots=hot_spots,
+        tables=[_groups(summary), _gpus(named), _gaps(gaps, short), _copies(summary)],
     )
 
 
@@ -55,65 +71,106 @@ def _tiles(summary: Summary) -> list[tuple[str, str]]:
     return tiles
 
 
-def _kernel(row: KernelRow, label: str) -> Line:
+def _hot_spots(summary: Summary, traces: Sequence[Trace], short: Mapping[str, str]) -> Table:
+    launches = _launches(traces)
+    items = [_kernel(row, short[row.name], launches[row.name]) for row in summary.kernels[:_KERNELS_SHOWN]]
+    remark = f"The first {len(items):,} of {len(summary.kernels):,}. To list all, run: rocprof-gate summary --limit 0"
+    columns = ["Kernel", "Calls", "Total", "P50", "P95", "P99", "Share"]
+    return Table("Hot spots", columns, items, remark if len(items) < len(summary.kernels) else "", "capped")
+
+
+def _launches(traces: Sequence[Trace]) -> dict[str, list[_Launch]]:
+    """By kernel name: each of its shapes and sets of resources, the one that takes longest first."""
+    keys: dict[tuple[Kernel, Resources], str] = {}
+    tables = []
+    for table in (trace.dispatches for trace in traces):
+        resources = table.resources or [Resources()] * len(table.kernels)
+        names = [keys.setdefault(pair, str(len(keys))) for pair in zip(table.kernels, resources, strict=True)]
+        tables.append(Named(names, table.kernel, table.start_ns, table.end_ns))
+    durations = durations_by_name(tables)
+    launches = [(*pair, durations[key]) for pair, key in keys.items() if key in durations]
+    by_name = defaultdict(list)
+    for launch in sorted(launches, key=lambda launch: (-(launch[2].total_ns or 0), -launch[2].calls)):
+        by_name[launch[0].name].append(launch)
+    return by_name
+
+
+def _kernel(row: KernelRow, label: str, launches: Sequence[_Launch]) -> Item:
     times = row.durations
     cells = [page.count(times.calls), *map(page.duration, (times.total_ns, times.p50_ns, times.p95_ns, times.p99_ns))]
     cells.append(Cell() if row.share is None else page.share(row.share))
     graphic = None if row.share is None else page.bar(row.share)
-    return Line(label, ", ".join(filter(None, [row.group, row.bound])), cells, graphic=graphic)
+    shapes = len({kernel for kernel, _, _ in launches})
+    limit = row.bound or ("limit not shown by its counters" if row.counters else "")
+    note = ", ".join(filter(None, [row.group, f"{shapes:,} shapes pooled" if shapes > 1 else "", limit]))
+    return Item(Line(label, note, cells, graphic=graphic), page.anchor(row.name), _panel(row, launches))
 
 
-def _panel(row: KernelRow) -> dict[str, object]:
-    extremes = {"mean": row.durations.mean_ns, "longest": row.durations.max_ns}
-    times = [[name, format_ns(ns)] for name, ns in extremes.items() if ns is not None]
-    counters = [[printable(name), number(counter.mean)] for name, counter in row.counters.items()]
-    tables = [[header, *body] for header, body in ((["Launch", ""], times), (["Counter", "mean"], counters)) if body]
-    return {"about": printable(row.name), "tables": tables, "rows": []}
+def _panel(row: KernelRow, launches: Sequence[_Launch]) -> dict[str, Any]:
+    means = {name: counter.mean for name, counter in row.counters.items()}
+    remarks = [diagnose(means).reason] if means else []
+    if len(launches) > _SHAPES_SHOWN:
+        remarks.append(f"These are the {_SHAPES_SHOWN} shapes that take longest, of {len(launches):,}.")
+    facts = [launch_facts(kernel, resources) | _times(times) for kernel, resources, times in launches[:_SHAPES_SHOWN]]
+    facts = facts or [_times(row.durations)]
+    header = list(dict.fromkeys(name for each in facts for name in each))
+    if len(facts) == 1:
+        shapes = [["Launch", "value"], *map(list, facts[0].items())]
+    else:
+        shapes = [header, *([each.get(name, "") for name in header] for each in facts)]
+    counters = [["Counter", "mean"], *([printable(name), number(mean)] for name, mean in means.items())]
+    return {"name": printable(row.name), "remarks": remarks, "tables": [shapes, counters] if means else [shapes]}
 
 
-def _groups(summary: Summary) -> list[Line]:
-    return [
-        Line(
-            group.name,
-            plural(group.kernels, "kernel"),
-            [page.count(group.calls), page.duration(group.total_ns), page.share(group.gain), page.share(group.share)],
-            graphic=page.bar(group.share),
-        )
-        for group in summary.groups
-    ]
+def _times(times: Durations) -> dict[str, str]:
+    values = {"P50": times.p50_ns, "P95": times.p95_ns, "mean": times.mean_ns, "longest": times.max_ns}
+    return {"calls": f"{times.calls:,}"} | {name: format_ns(ns) for name, ns in values.items() if ns is not None}
 
 
-def _gpus(summary: Summary, traces: Sequence[Trace]) -> list[Line]:
-    numbers = {(trace.source, trace.pid): position for position, trace in enumerate(traces, 1)}
-    lines = []
-    for gpu in summary.gpus:
-        name = "GPU" if gpu.device is None else f"GPU {gpu.device}"
-        name = f"P{numbers[gpu.source, gpu.pid]} {name}" if len(traces) > 1 else name
+def _groups(summary: Summary) -> Table:
+    items = []
+    for group in summary.groups:
+        cells = [page.count(group.calls), page.duration(group.total_ns), *map(page.share, (group.gain, group.share))]
+        items.append(Item(Line(group.name, plural(group.kernels, "kernel"), cells, graphic=page.bar(group.share))))
+    remark = f"Gain is the end-to-end time saved if the group ran {summary.speedup:g} times faster."
+    return Table("Groups", ["Group", "Calls", "Total", "Gain", "Share"], items, remark)
+
+
+def _gpus(gpus: Sequence[tuple[str, Gpu]]) -> Table:
+    communicates = any(gpu.communication_ns for _, gpu in gpus)
+    items = []
+    for name, gpu in gpus:
         note = ", ".join(filter(None, [gpu.description, f"process {gpu.pid}" if gpu.pid else ""]))
         cells = [*map(page.duration, (gpu.span_ns, gpu.overlap_ns, gpu.busy_ns)), page.share(gpu.busy_share)]
-        lines.append(Line(name, note, cells, graphic=page.bar(gpu.busy_share)))
-    return lines
+        if communicates:
+            cells[1:1] = map(page.duration, (gpu.communication_ns, gpu.exposed_communication_ns))
+        items.append(Item(Line(name, note, cells, graphic=page.bar(gpu.busy_share))))
+    remark = (
+        "The span runs from the first kernel to the last. Busy is time with a kernel running, and overlap with two or "
+        "more." + " Communication is time in collectives; it is exposed while no other kernel runs." * communicates
+    )
+    columns = ["GPU", "Span", *["Communication", "Exposed"] * communicates, "Overlap", "Busy", "Share"]
+    return Table("Busy time", columns, items, remark, "roomy" * communicates)
 
 
-def _gaps(summary: Summary, short: Mapping[str, str]) -> list[Line]:
-    gaps = sorted(((gap, gpu) for gpu in summary.gpus for gap in gpu.gaps), key=lambda pair: -pair[0].length_ns)
-    return [
-        Line(
-            f"after {short[gap.after]}",
-            f"before {short[gap.before]}",
-            [page.duration(gap.offset_ns), page.duration(gap.length_ns), page.share(gap.length_ns / gpu.span_ns)],
-            graphic=page.bar(gap.length_ns / gpu.span_ns),
-        )
-        for gap, gpu in gaps[:_GAPS_SHOWN]
-    ]
+def _gaps(gaps: Sequence[tuple[str, Gpu, Gap, int]], short: Mapping[str, str]) -> Table:
+    """Each gap comes with its GPU's name, its GPU, and its start on the timeline."""
+    items = []
+    for position, (name, gpu, gap, at_ns) in enumerate(gaps):
+        fraction = gap.length_ns / gpu.span_ns
+        cells = [page.duration(at_ns), page.duration(gap.length_ns), page.share(fraction)]
+        line = Line(name, f"after {short[gap.after]}, before {short[gap.before]}", cells, graphic=page.bar(fraction))
+        items.append(Item(line, f"gap-{position}"))
+    remark = "Times in which no kernel ran on a GPU. Each links to its place in the timeline."
+    return Table("Longest gaps", ["GPU", "At", "Idle for", "Of the span"], items, remark)
 
 
-def _copies(summary: Summary) -> list[Line]:
+def _copies(summary: Summary) -> Table:
     whole_ns = sum(copies.total_ns for copies in summary.copies) or 1
-    lines = []
+    items = []
     for copies in summary.copies:
         size = Cell(format_bytes(copies.size_bytes), key=copies.size_bytes) if copies.size_bytes else Cell()
         rate = Cell(f"{copies.gb_per_s:,.2f}", key=copies.gb_per_s) if copies.gb_per_s else Cell()
         cells = [page.count(copies.calls), size, rate, page.duration(copies.total_ns)]
-        lines.append(Line(copies.direction, "", cells, graphic=page.bar(copies.total_ns / whole_ns)))
-    return lines
+        items.append(Item(Line(copies.direction, "", cells, graphic=page.bar(copies.total_ns / whole_ns))))
+    return Table("Copies", ["Direction", "Calls", "Size", "GB/s", "Total"], items)

@@ -1,5 +1,7 @@
 "use strict";
-// Text from tests and traces enters the page only as text nodes, through element() and shape().
+// What every script needs. Text from tests and traces enters the page only as text nodes, through element() and shape().
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -21,30 +23,34 @@ function unpack(holder) {
   return holder.unpacked;
 }
 
-// What opens under a row of the main table, given its tbody.
+// What opens under a row, given its tbody.
 async function panelOf({ dataset: { index } }) {
   const size = document.getElementById("panels-0").dataset.size;
   return (await unpack(document.getElementById(`panels-${Math.floor(index / size)}`)))[index % size];
 }
 
-// With `step`, as many digits as tell one tick from the next.
+// Four digits or, with `step`, as many as tell one tick from the next.
 function formatNs(ns, step, reference = ns) {
   const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "us"]].find(([s]) => Math.abs(reference) >= s) ?? [1, "ns"];
   const digits = Math.ceil(-Math.log10((step ?? Math.max(Math.abs(ns) / 1000, 1)) / size) - 1e-9);
   return `${(ns / size).toFixed(Math.min(9, Math.max(0, digits)))} ${unit}`;
 }
 
-// At most `count` round times from low to high, each with its label.
-function timeTicks(low, high, count) {
-  const rough = Math.max((high - low) / count, 1);
+// Round values from low to high, at least `rough` apart, and the step between them.
+function roundTicks(low, high, rough) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const ticks = [];
-  for (let n = Math.ceil(low / step); n * step <= high; n++) ticks.push([n * step, formatNs(n * step, step, high)]);
-  return ticks;
+  const first = Math.ceil(low / step);
+  return { step, values: Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => (first + n) * step) };
 }
 
-// By name, what draws the chart of a panel that holds a value of that name.
+// At most about `count` round times from low to high, each with its label.
+function timeTicks(low, high, count) {
+  const { step, values } = roundTicks(low, high, Math.max((high - low) / count, 1));
+  return values.map((ns) => [ns, formatNs(ns, step, Math.max(-low, high))]);
+}
+
+// The functions that draw charts. If a panel has a field of the same name, its chart is drawn from that field.
 const charts = {};
 
 document.body.classList.add("live");

@@ -9,8 +9,7 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof.cli import main
 from tests.readers import formats
-
-from . import builders as make
+from tests.reports import builders as make
 
 
 @pytest.fixture(autouse=True)
@@ -81,10 +80,19 @@ def test_history_names_the_commit_and_writes_its_plots(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].startswith("t: gemm shifted +")
     assert "at 09090909, after 08080808" in lines[1]
+    assert lines[1].endswith("; see runs/9.json")
     assert lines[2] == "1 of 1 test moved over 12 commits"
     assert "at 09090909" in (tmp_path / "rocprof-history.html").read_text()
     assert main(["history", "runs", "--threshold=25%", "-k", "t"]) == 0
     assert "No level moved" in capsys.readouterr().out
+
+
+def test_history_names_kernels_that_are_new_or_gone(capsys):
+    for n, name in enumerate(["old", "old", "fused"]):
+        rp.save(make.run({"t": make.entry({name: 10_000}, seed=n)}), f"{n}.json")
+    assert main(["history", "0.json", "1.json", "2.json"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1:3] == ["t: old is gone as of run 3 (2.json)", "t: fused is new at run 3 (2.json)"]
 
 
 def test_history_of_uncommitted_edits_counts_runs(tmp_path, capsys):
@@ -98,6 +106,7 @@ def test_history_as_data_keeps_a_name_from_being_a_formula(tmp_path, capsys):
     assert main(["history", "runs", "--format=json"]) == 0
     (mark,) = json.loads(capsys.readouterr().out)
     assert (mark["test"], mark["kernel"], mark["kind"], mark["to"]) == ("=1+1", "gemm", "shift", "09" * 20)
+    assert (mark["from_file"], mark["to_file"]) == ("runs/8.json", "runs/9.json")
     assert mark["change"] == pytest.approx(0.2, abs=0.01)
     assert main(["history", "runs", "--format=csv"]) == 0
     assert [row["test"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))] == ["'=1+1"]

@@ -3,13 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pytest_rocprof.analysis.history import Point, build_history, find_marks
+from pytest_rocprof.analysis.history import Point, build_history, fit
 from pytest_rocprof.errors import MismatchError
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel
-from tests.analysis.builders import US, entry, run
-
-from . import builders as make
+from tests.reports import builders as make
 
 COMMITS = 40
 
@@ -23,7 +21,7 @@ def points(levels, rng, noise=0.01, processes=5, draw=lambda rng, size: rng.norm
 
 
 def marks(levels, seed, **options):
-    return find_marks(points(levels, np.random.default_rng(seed), **options), 0.03, series=20)
+    return fit(points(levels, np.random.default_rng(seed), **options), 0.03, series=20)[1]
 
 
 def step(size, at=25):
@@ -69,7 +67,7 @@ def test_noise_alone_is_seldom_marked(options, most):
     assert sum(bool(marks(np.ones(COMMITS), seed, **options)) for seed in range(200)) <= most
 
 
-def test_one_odd_commit_a_small_step_and_timer_ticks_are_not_marked():
+def test_one_outlier_a_small_step_and_timer_ticks_are_not_marked():
     assert not marks(np.where(np.arange(COMMITS) == 20, 1.5, 1.0), seed=0)
     assert not marks(step(0.02), seed=0, noise=0.0005)
     assert not marks(step(0.08) / 100, seed=0, noise=0.0005)
@@ -95,9 +93,8 @@ def test_runs_are_ordered_by_date_and_a_kernel_is_marked_under_a_steady_total():
 
 
 @pytest.mark.parametrize(("name", "kernels", "marked"), [("t", 1, True), ("t" * 1000, 1, True), ("t", 1000, False)])
-def test_the_bar_follows_the_number_of_series_and_not_the_names(name, kernels, marked):
-    steady = {f"k{n}": 100 * US for n in range(kernels)}
-    runs = [run({name: entry(steady, levels=(level,), rounds=5)}) for level in (1, 1.09)]
+def test_the_significance_level_follows_the_number_of_series_and_not_the_names(name, kernels, marked):
+    runs = [make.run({name: make.entry({f"k{n}": ns for n in range(kernels)}, processes=1)}) for ns in (1e5, 1.09e5)]
     assert bool(build_history(runs, 0.03).tests[name][0].marks) is marked
 
 
@@ -110,6 +107,34 @@ def test_the_shards_of_a_commit_make_one_point():
 def test_an_id_that_stood_for_other_inputs_is_no_shift():
     history = build_history([commit(n, 10_000 * (1 + n // 3), inputs=f"{n // 3}") for n in range(6)], 0.03)
     assert [point.commit for point in history.tests["t"][1].points] == [3, 4, 5]
+
+
+def test_noise_leaves_one_level_however_far_the_first_and_last_runs_differ():
+    noisy = points(np.ones(COMMITS), np.random.default_rng(0), noise=0.03)
+    (level,), found = fit(noisy, 0.03)
+    assert np.ptp([point.ns for point in noisy]) > 0.1 * level.ns
+    assert (level.start, level.end, found) == (0, COMMITS - 1, ())
+    assert level.ns == pytest.approx(1e5, rel=0.015)
+
+
+def test_kernels_that_come_and_go_are_dated():
+    runs = [make.run({"t": make.entry({"old" if n < 2 else "new": 1e4, "kept": 1e4}, seed=n)}) for n in range(5)]
+    spans = {t.kernel and t.kernel.name: (t.added, t.removed) for t in build_history(runs, 0.03).tests["t"]}
+    assert spans == {None: (None, None), "kept": (None, None), "old": (None, 2), "new": (2, None)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "removed"),
+    [
+        ({}, 2),
+        ({"complete": False}, None),
+        ({"ungated": {"t": "skipped"}}, None),
+        ({"shards": frozenset({1}), "shard_count": 2}, None),
+    ],
+)
+def test_a_test_is_gone_only_if_its_commit_would_have_measured_it(fields, removed):
+    history = build_history([commit(0), commit(1), replace(commit(2, test="u"), **fields)], 0.03)
+    assert {trend.removed for trend in history.tests["t"]} == {removed}
 
 
 def test_two_kinds_of_device_are_refused():

@@ -12,7 +12,7 @@ from pytest_rocprof.model.trace import Dispatches, Trace
 from pytest_rocprof.reports.content.axis import ChangeAxis
 from pytest_rocprof.reports.html import comparison, timeline
 
-from . import builders as make
+from .. import builders as make
 
 
 def test_the_packed_boxes_give_back_each_processes_quantiles():
@@ -47,6 +47,6 @@ def test_a_long_timeline_is_joined_without_losing_time_or_launches(monkeypatch):
     data = timeline.timeline([trace], {})
     (lane,) = data["lanes"]
     assert data["joined"]
-    assert len(lane["gap"]) <= 200
+    assert len(lane["step"]) <= 200
     assert (sum(lane["count"]), sum(lane["duration"])) == (5000, 50_080)
     assert [data["names"][code][0] for code in lane["name"]].count("long") == 1

@@ -1,7 +1,7 @@
 // The distribution of each process, before and after, on one time axis.
 
 charts.boxes = ({ centre, step, sides }) => {
-  const WIDTH = Math.min(560, innerWidth - 50), LEFT = 50, RIGHT = WIDTH - 24, GAP = 10;
+  const WIDTH = Math.min(560, innerWidth - 44), LEFT = 50, RIGHT = WIDTH - 24, GAP = 10;
   const groups = Object.entries(sides).map(([name, packed]) => ({
     name,
     processes: packed.map((steps) => {
@@ -9,10 +9,10 @@ charts.boxes = ({ centre, step, sides }) => {
       return steps.map((each) => centre + step * (sum += each));
     }),
   }));
-  const all = groups.flatMap((group) => group.processes);
-  const PITCH = all.length > 4 ? 13 : 28;
-  const least = Math.min(...all.map((q) => q[0]));
-  const [most95, most99] = [4, 5].map((index) => Math.max(...all.map((q) => q[index])));
+  const every = groups.flatMap((group) => group.processes);
+  const PITCH = every.length > 4 ? 13 : 28;
+  const least = Math.min(...every.map((q) => q[0]));
+  const [most95, most99] = [4, 5].map((index) => Math.max(...every.map((q) => q[index])));
   // One far outlier must not squeeze the boxes to nothing.
   const most = Math.min(most99, most95 + (most95 - least));
   const margin = Math.max((most - least) * 0.04, centre * 0.001, 1);

@@ -1,0 +1,47 @@
+// What opens under a row: its full name, remarks, charts, tables, links and commands.
+
+const action = (kind, text) => element("button", { type: "button", class: `action ${kind}` }, text);
+
+// The same markup as the `facts` macro.
+function factsTable([header, ...body]) {
+  const compared = header[1] === "before";
+  return element("div", { class: "scrolls" }, element("table", { class: "facts" },
+    element("tr", {}, header.map((text) => element("th", { scope: "col" }, text))),
+    body.map(([name, ...cells]) => element("tr", { class: compared && cells[0] !== cells[1] ? "differs" : "" },
+      element("th", { scope: "row" }, name), cells.map((text) => element("td", {}, text))))));
+}
+
+// A name of several lines is cut short, with a button that shows the rest.
+function fullName(name) {
+  const long = name.length > Math.min(innerWidth, 1280) / 6;
+  return element("p", { class: `command full-name${long ? " cut" : ""}` },
+    element("span", {}, "Full name"), element("code", {}, name), action("copy", "Copy"), long && action("expand", "Show all"));
+}
+
+function panelRow(panel, columns) {
+  const figures = Object.keys(charts).filter((name) => panel[name]).map((name) => charts[name](panel[name]));
+  const shelf = [...figures, ...(panel.tables ?? []).map(factsTable)];
+  const parts = [
+    panel.about && element("code", { class: "muted" }, panel.about),
+    panel.name && fullName(panel.name),
+    panel.links && element("ul", {}, panel.links.map(([address, text, note]) =>
+      element("li", {}, element("a", { href: `#${address}` }, text), `: ${note}`))),
+    panel.remarks?.length && element("ul", {}, panel.remarks.map((text) => element("li", {}, text))),
+    shelf.length && element("div", { class: "shelf" }, shelf),
+    ...(panel.commands ?? []).map(([purpose, command]) =>
+      element("p", { class: "command" }, element("span", {}, purpose), element("code", {}, command), action("copy", "Copy"))),
+  ].filter(Boolean);
+  return parts.length ? element("tr", { class: "panel" }, element("td", { colspan: columns }, parts)) : null;
+}
+
+// navigator.clipboard is missing on the plain HTTP of many CI servers, where copying a selection still works.
+function copy(button) {
+  getSelection().selectAllChildren(button.parentNode.querySelector("code"));
+  button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  button.addEventListener("blur", () => (button.textContent = "Copy"), { once: true });
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".copy")) copy(target);
+  if (target.matches(".expand")) target.textContent = target.parentNode.classList.toggle("cut") ? "Show all" : "Show less";
+});

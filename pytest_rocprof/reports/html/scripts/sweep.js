@@ -1,0 +1,115 @@
+// The plot of a sweep: one measure against the case, before and after. It shows the cases that pass the filter.
+
+const formatNumber = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 4 });
+
+// From a value to its share of the height, and the ticks. Times that span decades get a logarithmic scale.
+function sweepScale(values, isTime) {
+  const most = values.reduce((a, b) => Math.max(a, b), 0) || 1;
+  const least = values.reduce((a, b) => (b > 0 ? Math.min(a, b) : a), most);
+  if (isTime && most > 30 * least) {
+    const [low, high] = [Math.floor(Math.log10(least)), Math.ceil(Math.log10(most))];
+    const ticks = Array.from({ length: high - low + 1 }, (_, n) => 10 ** (low + n)).map((ns) => [ns, formatNs(ns, ns)]);
+    return { height: (value) => (Math.log10(Math.max(value, least)) - low) / (high - low), ticks };
+  }
+  const top = most * 1.05, short = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+  const ticks = isTime ? timeTicks(0, top, 6) : roundTicks(0, top, top / 6).values.map((value) => [value, short.format(value)]);
+  return { height: (value) => value / top, ticks };
+}
+
+function showSweep(holder, { cases, measures }) {
+  const LEFT = 54, TOP = 8, BOTTOM = 208, FEW = 100;
+  const choice = element("select", { class: "action", "aria-label": "What to plot" },
+    measures.map(({ name }) => element("option", {}, name)));
+  const svg = shape("svg", { tabindex: 0, role: "img", "aria-label": "The sweep. The arrows choose a case, and Enter opens it." });
+  const readout = element("p", { class: "readout", role: "status" }), ring = shape("circle", { class: "ring", r: 0 });
+  const compared = measures.some(({ values }) => values.some(([before]) => before !== null));
+  const legend = compared && ["before", "after"].map((side) => element("span", { class: `key ${side}` }, side));
+  holder.append(element("div", { class: "controls" }, choice, legend), svg, readout);
+  let points = [], chosen = null;
+
+  function draw() {
+    const { isTime, values } = measures[choice.selectedIndex], width = svg.clientWidth;
+    if (!width) return;
+    const shown = [...cases.keys()].filter((n) => !document.getElementById(cases[n][0]).hidden);
+    const { height, ticks } = sweepScale(shown.flatMap((n) => values[n]), isTime);
+    const x = (position) => LEFT + ((position + 0.5) / shown.length) * (width - LEFT);
+    const y = (value) => (value === null ? null : BOTTOM - height(value) * (BOTTOM - TOP));
+    points = shown.map((n, position) => {
+      const tone = cases[n][2]?.[0] ?? "new", notable = tone !== "unchanged" && tone !== "new";
+      return { n, x: x(position), ys: values[n].map(y), tone, notable };
+    }).filter(({ ys }) => ys.some((each) => each !== null));
+
+    // A few paths hold all the dots, so that thousands of cases cost no more elements than ten.
+    const at = (some, side) => some.filter(({ ys }) => ys[side] !== null).map((p) => `${p.x.toFixed(1)} ${p.ys[side].toFixed(1)}`);
+    const dots = (kind, places, size) =>
+      shape("path", { class: `dots ${kind}`, "stroke-width": size, d: places.map((place) => `M${place}h0`).join("") });
+    const sides = ["before", "after"].flatMap((side, n) => [
+      points.length <= FEW && shape("polyline", { class: `stroke ${side}`, points: at(points, n).join(" ") }),
+      dots(side, at(points, n), points.length <= FEW ? 8 - 2 * n : 3.5 - n),
+    ]);
+    const verdicts = [...Map.groupBy(points.filter((point) => point.notable), (point) => point.tone)]
+      .sort(([a], [b]) => (a === "regressed") - (b === "regressed")).map(([tone, some]) => dots(tone, at(some, 1), 9));
+    const grid = ticks.flatMap(([value, label]) => [
+      shape("line", { class: "grid", x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
+      shape("text", { x: LEFT - 6, y: y(value) + 4, "text-anchor": "end" }, label),
+    ]);
+    svg.setAttribute("viewBox", `0 0 ${width} ${BOTTOM + 22}`);
+    svg.replaceChildren(shape("g", {}, grid, caseLabels(shown, x, width), sides, verdicts), ring);
+    choose(points.find((point) => point.n === chosen?.n) ?? points.find((point) => point.notable) ?? points[0]);
+  }
+
+  // As many names as fit side by side. A long one keeps its end, which is where cases usually differ.
+  function caseLabels(shown, x, width) {
+    const length = shown.reduce((most, n) => Math.min(18, Math.max(most, cases[n][1].length)), 0), room = 7.5 * length + 24;
+    const every = Math.ceil(shown.length / Math.max(1, Math.floor((width - LEFT) / room)));
+    return shown.flatMap((n, position) => {
+      if (position % every !== Math.floor(every / 2) || x(position) + room / 2 > width + 16) return [];
+      const name = cases[n][1].length > length ? `\u2026${cases[n][1].slice(1 - length)}` : cases[n][1];
+      return shape("text", { x: x(position), y: BOTTOM + 17, "text-anchor": "middle" }, name);
+    });
+  }
+
+  function choose(point) {
+    chosen = point;
+    fill(ring, point ? { cx: point.x, cy: point.ys[1] ?? point.ys[0], r: 8 } : { r: 0 }, []);
+    if (!point) return readout.replaceChildren();
+    const [anchor, name, badge] = cases[point.n], measure = measures[choice.selectedIndex];
+    const texts = measure.values[point.n].filter((value) => value !== null)
+      .map((value) => (measure.isTime ? formatNs(value) : formatNumber(value)));
+    readout.replaceChildren(element("a", { href: `#${anchor}` }, name),
+      `: ${measure.name} ${texts.join(" \u2192 ")}${badge ? `, ${badge[2]}` : ""}`);
+  }
+
+  // The nearest case. One with a verdict counts as nearer, or it could not be picked out among thousands.
+  function pointAt({ clientX, clientY }) {
+    const { left, top } = svg.getBoundingClientRect();
+    const distance = ({ x, ys, notable }) =>
+      Math.hypot(x - clientX + left, ((ys[1] ?? ys[0]) - clientY + top) / 4) - 6 * notable;
+    choose(points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]));
+  }
+
+  const open = () => readout.querySelector("a")?.click();
+  for (const name of ["pointermove", "pointerdown"]) svg.addEventListener(name, pointAt);
+  svg.addEventListener("pointerup", ({ pointerType, button }) => pointerType === "mouse" && button === 0 && open());
+  svg.addEventListener("keydown", (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (step) choose(points[points.indexOf(chosen) + step] ?? chosen);
+    else if (event.key === "Enter") open();
+    else return;
+    event.preventDefault();
+  });
+  choice.addEventListener("change", draw);
+  for (const name of ["resize", "filtered"]) addEventListener(name, draw);
+  draw();
+}
+
+// A plot is drawn when it first comes near the screen, as a suite can have hundreds.
+const sweepWatcher = new IntersectionObserver(async (entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    sweepWatcher.unobserve(target);
+    const sweep = await unpack(target.firstElementChild);
+    if (sweep.measures.length) showSweep(target, sweep);
+    else target.remove();
+  }
+}, { rootMargin: "1000px" });
+for (const holder of all(".sweep")) sweepWatcher.observe(holder);
