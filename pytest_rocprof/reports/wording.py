@@ -1,3 +1,0 @@
-from .content.wording import source
-
-__all__ = ["source"]
