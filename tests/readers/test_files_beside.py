@@ -73,6 +73,12 @@ def test_a_no_break_space_makes_no_second_kernel(tmp_path):
     assert {kernel.name for kernel in trace.dispatches.kernels} == set(DURATIONS)
 
 
+def test_a_no_break_space_makes_no_second_dispatch(tmp_path):
+    path = formats.counter_csv(tmp_path, {"A": 1, "B": 2})
+    path.write_text(path.read_text().replace("void gemm", "void\xa0gemm", 1), "utf-8")
+    assert len(read_traces(path)[0].dispatches) == 6
+
+
 def test_a_counter_with_no_name_is_refused(tmp_path):
     with pytest.raises(InputError, match="no Counter_Name"):
         read_traces(formats.counter_csv(tmp_path, {"": 1}))

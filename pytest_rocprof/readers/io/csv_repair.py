@@ -11,6 +11,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from ...model.kernel import Resources
 from .csv_header import Header, split_line
 from .source import Source
 from .table import TEXT_FIELDS, is_float
@@ -19,7 +20,7 @@ USE_THE_ORIGINAL = "Use the file as the profiler wrote it."
 #: How many lines one quoted text, such as a range's message, may span.
 _MAX_TEXT_LINES = 50
 #: `rocpd convert` leaves these empty where its database has no value.
-_OPTIONAL = frozenset({"stream", "correlation", "size", "units", "card", "vendor", "chip", "vgpr", "agpr", "sgpr"})
+_OPTIONAL = frozenset({"queue", "stream", "correlation", "size", "units", "card", "vendor", "chip", *Resources._fields})
 
 _CONTENT = re.compile(r"[\w\0]")
 _NUMBER = re.compile(r"\s*-?(\d|\.\d|nan\b|inf\b)(?!x)", re.IGNORECASE)
@@ -156,7 +157,9 @@ def _integer(position: int, cell: str) -> int:
             raise CellError(position, "which a spreadsheet has rounded")
         cell = f"{digits[: exponent + 1]}.{digits[exponent + 1 :].rstrip('0') or 0}"
     if not (match := _WHOLE.fullmatch(cell)) or not -(2**63) <= int(match[1]) < 2**64:
-        raise CellError(position, "which is not a plain whole number")
+        raise CellError(
+            position, "which is not a plain whole number, as happens with thousands separators or in a row of totals"
+        )
     # Profilers print an unsigned -1 for what they do not know.
     return (int(match[1]) + 2**63) % 2**64 - 2**63
 

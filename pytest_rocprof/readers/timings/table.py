@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
 
 from ...errors import UsageError
 from ..io.csv_header import DELIMITERS, split_line
@@ -23,6 +26,7 @@ _GAPS = (r"\s{2,}", r"\s+(?![(\[])")
 _SPELLED_OUT = {"nano": "ns", "micro": "us", "milli": "ms", "": "s", "n": "ns", "u": "us", "m": "ms"}
 _RATE = re.compile(r"\w+/s(ec)?|[kmgtp]?(fl)?ops|[kmgt]i?bps", re.IGNORECASE)
 _UNIT_IN_CELL = re.compile(r"(.*?[\d.])\s*([nu\u00b5\u03bcm]?s)")
+_plain = partial(unicodedata.normalize, "NFKC")
 _NO_TIME = frozenset({"", "-", "nan", "n/a", "na", "none", "null"})
 
 
@@ -80,7 +84,7 @@ def read(source: Source, columns: Columns) -> dict[str, Timing] | None:
 
 def _find_tables(source: Source, columns: Columns) -> Iterator[_Table]:
     table, previous = None, ""
-    for number, line in enumerate(source.lines(), 1):
+    for number, line in enumerate(map(_plain, source.lines()), 1):
         if not re.search(r"\w", line):
             continue
         if header := _header(source, line, previous, columns):
@@ -187,9 +191,14 @@ def _number_and_unit(cell: str) -> tuple[str, str]:
 
 
 def _key(cell: str) -> str:
-    """Triton writes the size 128 as 128.000000, and a spreadsheet writes 0.5 as 0,5."""
-    match = re.fullmatch(r"(-?\d+)(?:\.(\d*?)0*|,(\d{1,2}?|\d{4,}?)0*)", cell)
-    return f"{match[1]}.{(match[2] or match[3] or '').rstrip('0')}".removesuffix(".") if match else cell
+    """Triton writes the size 128 as 128.000000, which a spreadsheet may spell in yet other ways."""
+    digits = cell
+    if re.fullmatch(r"\d{1,3}([ ,]\d{3})+\.\d+|\d{1,3}([ .]\d{3})+,\d+", cell):
+        digits = re.sub(r"[ .,](?=.*[.,])", "", cell)
+    # Only a comma before several zeros is surely a decimal mark. Others may be part of a shape, such as 64,10.
+    if not re.fullmatch(r"-?\d{1,20}(\.\d{1,20}|,\d{0,9}0{4})(e[+-]\d\d?)?", digits, re.IGNORECASE):
+        return cell
+    return f"{Decimal(digits.replace(',', '.')).normalize():f}"
 
 
 def _stem(source: Source) -> str:

@@ -24,6 +24,7 @@ SAME = {
     "as saved": TRITON,
     "utf-16": TRITON.replace("\n", "\r\n").encode("utf-16"),
     "from a spreadsheet": "Title;;;\n\n" + TRITON.replace(",", ";").replace(".", ",") + ";;;\n",
+    "sizes in other spellings": TRITON.replace("128.000000", "1.28E+02").replace("256.000000", "256"),
     "other case": TRITON.lower(),
     "among a log": f"Running M, N sweep with Triton\n{TRITON}Done, goodbye\n",
     "markdown": "| M | N | Triton |\n|---|---|---:|\n| 128 | 64 | 12.5 us |\n| 256 | 64 | 1.25ms |\n",

@@ -187,7 +187,7 @@ def _launches(source: Source, kernels: Table, counted: list[Table], named: str |
 def _by_dispatch(source: Source, values: Table) -> Table:
     """From a row for each dispatch and counter to a row for each dispatch."""
     keys = [values.numbers[name] for name in ("dispatch", "correlation", "start") if name in values.numbers]
-    first, row = distinct_rows([*keys, values.labels["name"].codes])
+    first, row = distinct_rows([*keys, values.labels["name"].renamed(lambda name: "".join(name.split())).codes])
     lines = np.bincount(row)
     others = np.delete(lines, row[-1])
     if len(others) and lines[row[-1]] < others.min() == others.max():
