@@ -1,25 +1,29 @@
 """How often the gate fails a build in which nothing changed, by seeded simulation.
 
-Each build draws a new suite, a baseline and a current run of 5 processes each, and plays the sequential gate over them:
-all three looks, with the default settings. Further builds have one test slowed by 10%, to show what control costs.
+Each build draws a new suite, records its baseline and gates a current run, by the gate's own schedule and defaults.
+Further builds have a tenth of their tests slowed, by 10% or by exactly the threshold. A verdict does not depend on the
+other tests of the current run, so those builds measure only the slowed tests.
 
     python benchmarks/false_alarms.py [--tests 10 100 1000] [--noise jumps ...] [--builds N] [--processes N] [--seed N]
 """
 
 import argparse
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from tabulate import tabulate
 
+from pytest_rocprof.analysis.comparison.pairing import DEFAULT_FLOOR_NS
 from pytest_rocprof.analysis.comparison.values import Settings, Verdict
-from pytest_rocprof.analysis.replay import replay
+from pytest_rocprof.analysis.replay import replay_gating, replay_recording
+from pytest_rocprof.analysis.verdict.schedule import NOISY_PROCESSES
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Entry, Process, Run
 from pytest_rocprof.model.samples import Samples
 
-PROCESSES, ROUNDS, SLOWDOWN = 5, 50, 1.10
+ROUNDS = 50
 KERNELS = {Kernel("main"): 0.9, Kernel("epilogue"): 0.1}
 
 
@@ -72,38 +76,54 @@ def durations(noise, tests, processes, rng):
     return ns
 
 
+class Processes(Sequence):
+    """A test's supply of processes. Most are never asked for, so each is made on first use."""
+
+    def __init__(self, ns, tick_ns):
+        self._ns, self._tick_ns, self._made = ns, tick_ns, []
+
+    def __len__(self):
+        return len(self._ns)
+
+    def __getitem__(self, first):
+        for ns in self._ns[len(self._made) : first.stop]:
+            ticked = np.ceil(ns / self._tick_ns) * self._tick_ns
+            self._made.append(
+                Process(Samples.of(ticked.sum(axis=0)), dict(zip(KERNELS, map(Samples.of, ticked), strict=True)))
+            )
+        return tuple(self._made[first])
+
+
 def to_run(ns, tick_ns):
-    ticked = (np.ceil(ns / tick_ns) * tick_ns).astype(np.int64)
-    totals, launches = np.sort(ticked.sum(axis=2)), np.sort(ticked)
-
-    def process(total, kernels):
-        return Process(Samples(total, ROUNDS), {k: Samples(v, ROUNDS) for k, v in zip(KERNELS, kernels, strict=True)})
-
-    return Run({f"test_{i}": Entry(tuple(map(process, totals[i], launches[i]))) for i in range(len(ns))})
+    return Run({f"test_{i}": Entry(Processes(each, tick_ns)) for i, each in enumerate(ns)}, backend="rocprofv3")
 
 
-def build(noise, tests, processes, rng, slowdown=1.0):
-    """The first look and the last, with `test_0` slowed."""
-    ns = durations(noise, tests, 2 * processes, rng)
-    ns[0, processes:] *= slowdown
-    baseline, current = (to_run(half, noise.tick_ns) for half in np.split(ns, 2, axis=1))
-    looks = list(replay(baseline, current, Settings(), processes))
-    return looks[0], looks[-1]
+def simulate(noise, tests, builds, slowed_builds, seed=0, processes=None):
+    """The number of unchanged builds that fail, and the other figures as means."""
+    rng, settings, seen = np.random.default_rng([seed, tests]), Settings(processes=processes), defaultdict(list)
+    recorded, some = processes or NOISY_PROCESSES, max(tests // 10, 1)
+    failed = 0
+    for number in range(max(builds, slowed_builds)):
+        ns = durations(noise, tests, recorded + settings.plan.limit, rng)
+        baseline = replay_recording(to_run(ns[:, :recorded], noise.tick_ns), settings)
 
+        def gate(current, baseline=baseline):
+            return replay_gating(baseline, to_run(current[:, recorded:], noise.tick_ns), settings).values()
 
-def simulate(noise, tests, builds, slowed_builds, seed=0, processes=PROCESSES):
-    """Shares: of unchanged builds that fail, of their tests that are cleared, and of the slowed test's verdicts."""
-    rng, tally = np.random.default_rng([seed, tests]), Counter()
-    for _ in range(builds):
-        first, last = build(noise, tests, processes, rng)
-        tally["false alarms"] += (last.outcome != "passed") / builds
-        tally["cleared at once"] += first.counts[Verdict.UNCHANGED] / tests / builds
-        tally["cleared"] += last.counts[Verdict.UNCHANGED] / tests / builds
-    for _ in range(slowed_builds):
-        verdict = build(noise, tests, processes, rng, SLOWDOWN)[1].tests["test_0"].verdict
-        tally["+10% caught"] += (verdict is Verdict.REGRESSED) / slowed_builds
-        tally["+10% cleared"] += (verdict is Verdict.UNCHANGED) / slowed_builds
-    return tally
+        if number < builds:
+            results = gate(ns)
+            failed += any(result.verdict is Verdict.REGRESSED for result in results)
+            seen["tests that look slower, %"] += [100 * result.looks_slower for result in results]
+            seen["cleared, %"] += [100 * (result.verdict is Verdict.UNCHANGED) for result in results]
+            seen["processes a test"] += [len(result.total.after.processes) for result in results]
+        if number < slowed_builds:
+            slowed, at_threshold = gate(ns[:some] * 1.1), gate(ns[:some] * (1 + settings.threshold))
+            seen["+10% caught, %"] += [100 * (result.verdict is Verdict.REGRESSED) for result in slowed]
+            seen["+10% cleared, %"] += [100 * (result.verdict is Verdict.UNCHANGED) for result in slowed]
+            # The floor raises the limit of the shortest tests, so for them this is no slowdown at the limit.
+            at_limit = [r for r in at_threshold if r.total.before.p50_ns * settings.threshold >= DEFAULT_FLOOR_NS]
+            seen["+3% cleared, %"] += [100 * (result.verdict is Verdict.UNCHANGED) for result in at_limit]
+    return {"builds that fail": failed} | {name: float(np.mean(values)) for name, values in seen.items() if values}
 
 
 def main():
@@ -111,16 +131,16 @@ def main():
     parser.add_argument("--tests", type=int, nargs="+", default=[10, 100, 1000])
     parser.add_argument("--noise", choices=NOISES, nargs="+", default=list(NOISES))
     parser.add_argument("--builds", type=int, help="unchanged builds in each row (default: fewer for larger suites)")
-    parser.add_argument("--processes", type=int, default=PROCESSES, help="on each side")
+    parser.add_argument("--processes", type=int, help="a fixed count, as --rocprof-processes")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rows = []
     for name in args.noise:
         for tests in args.tests:
-            builds = args.builds or min(1000, max(100, 30_000 // tests))
-            shares = simulate(NOISES[name], tests, builds, max(builds // 3, 1), args.seed, args.processes)
-            rows.append({"noise": name, "tests": tests, "builds": builds} | {k: 100 * v for k, v in shares.items()})
-    print(tabulate(rows, headers="keys", floatfmt=".1f", tablefmt="github"))
+            builds = args.builds or max(20, min(1000, 20_000 // tests))
+            figures = simulate(NOISES[name], tests, builds, -(-3000 // tests), args.seed, args.processes)
+            rows.append({"noise": name, "tests": tests, "builds": builds} | figures)
+    print(tabulate(rows, headers="keys", floatfmt=".2f", tablefmt="github"))
 
 
 if __name__ == "__main__":

@@ -26,9 +26,13 @@ def replay_gating(baseline: Run, supply: Run, settings: Settings) -> dict[str, R
     rivals = Rivals(baseline)
     while wanted := _advance(counts, wanted, supply):
         # A verdict depends on no other test of the run, so those that are settled can be left out.
-        latest = compare_runs(baseline, _first(supply, {key: counts[key] for key in wanted}), settings, rivals).tests
-        results |= latest
-        wanted = [key for key, result in latest.items() if result.undecided]
+        due = {
+            key: n
+            for key in wanted
+            if settings.plan.looks_at(n := counts[key]) or n == len(supply.tests[key].processes)
+        }
+        results |= compare_runs(baseline, _first(supply, due), settings, rivals).tests if due else {}
+        wanted = [key for key in wanted if key not in due or results[key].undecided]
     return results
 
 

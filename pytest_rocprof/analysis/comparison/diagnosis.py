@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ...model.kernel import Kernel, Resources
+from ...model.occupancy import launch_occupancy
 from ...model.run import Entry
 from ...model.units import format_bytes, format_ns, plural
 from ..bottleneck import classify
@@ -20,8 +21,11 @@ _MOST_COUNTERS = 5
 _RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "LDS", "scratch_bytes": "Scratch"}
 
 
-def series_causes(before: Side, after: Side) -> tuple[str, ...]:
+def series_causes(before: Side, after: Side, architecture: str) -> tuple[str, ...]:
+    """`architecture` is that of both runs, or empty."""
     causes: list[str] = []
+    if (before.kernel, before.resources) != (after.kernel, after.resources):
+        causes += _occupancy(before, after, architecture)
     if before.resources and after.resources and before.resources != after.resources:
         causes += _resources(before.resources, after.resources)
     if before.kernel and after.kernel and before.kernel != after.kernel:
@@ -54,6 +58,16 @@ def copied_bytes(entry: Entry, direction: str) -> float | None:
 
 def _differ(launches_before: float, launches_after: float) -> bool:
     return abs(launches_after - launches_before) >= 0.5
+
+
+def _occupancy(before: Side, after: Side, architecture: str) -> Iterator[str]:
+    old, new = (
+        launch_occupancy(architecture, side.kernel, side.resources) if side.kernel and side.resources else None
+        for side in (before, after)
+    )
+    if old and new and old.waves_per_simd != new.waves_per_simd:
+        limit = f", limited by {new.limited_by}" if new.waves_per_simd < old.waves_per_simd else ""
+        yield f"{moved('Occupancy', old.waves_per_simd, new.waves_per_simd)} waves per SIMD{limit}"
 
 
 def _resources(before: Resources, after: Resources) -> Iterator[str]:

@@ -10,7 +10,7 @@ from ...model.run import BASELINE_PROCESSES, HOST, IMPORTED, TIMINGS, Entry, Run
 from . import coverage
 from .pairing import floor_of, pair_series, records, threshold_of
 from .series import Rivals, judge_series
-from .tests import RANK, judge_test, same_processes
+from .tests import RANK, Common, judge_test, same_processes
 from .values import Comparison, Result, Settings, Verdict
 
 _NO_BUSY_TIME = (
@@ -105,12 +105,13 @@ def _judge(
             yield Result(test_id, Verdict.ERROR, reasons=(problem,), notes=notes, location=new.location, case=new.case)
         else:
             entries[test_id] = old, new
-    # A trace file may have been recorded without its copies.
     copies_known = baseline.backend != IMPORTED or any(p.copies for e in baseline.tests.values() for p in e.processes)
+    architecture = current.device.architecture * (baseline.device.architecture == current.device.architecture)
+    common = Common(settings, current.backend, architecture, copies_known)
     evidence = [(_without_repeats(old), _without_repeats(new)) for old, new in entries.values()]
     suite = judge_series([pair_series(old, new, settings) for old, new in evidence], rivals, settings)
     for test_id, distinct, findings in zip(entries, evidence, suite, strict=True):
-        result = judge_test(test_id, *distinct, findings, settings, current.backend, copies_known=copies_known)
+        result = judge_test(test_id, *distinct, findings, common)
         notes = result.notes
         if test_id in baseline.tests and test_id not in matched:
             notes += ("The baseline's entry with this id had other parameter values, so it was not used.",)
@@ -163,7 +164,7 @@ def _comparison(
     results: Iterable[Result], baseline: Run, run: Run, settings: Settings, errors: Iterable[str], notes: Iterable[str]
 ) -> Comparison:
     tests = {result.id: result for result in sorted(results, key=worst_first)}
-    ungated = coverage.ungated_tests(baseline, run)
+    ungated = coverage.ungated_tests(baseline, run) if run.ungated else {}
     commits = baseline.commit, run.commit
     return Comparison(tests, settings, run.backend, run.device, tuple(errors), tuple(notes), ungated, commits=commits)
 

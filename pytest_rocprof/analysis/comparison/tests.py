@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...model.run import IMPORTED, Entry
 from ...model.units import format_ns
@@ -19,21 +20,23 @@ RANK = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _IMPLAUSIBLE_GAIN = 50
 
 
-def judge_test(
-    test_id: str,
-    old: Entry,
-    new: Entry,
-    findings: Sequence[Finding],
-    settings: Settings,
-    backend: str,
-    *,
-    copies_known: bool,
-) -> Result:
+class Common(NamedTuple):
+    """What holds for all the tests of a comparison."""
+
+    settings: Settings
+    backend: str
+    #: That of both runs, or empty.
+    architecture: str
+    #: The baseline would hold copies, had there been any. A trace may have been recorded without them.
+    copies_known: bool
+
+
+def judge_test(test_id: str, old: Entry, new: Entry, findings: Sequence[Finding], common: Common) -> Result:
     """`old` is empty for a test with no baseline, which is held to its limits alone.
 
-    `copies_known` says that the baseline would hold copies, had there been any. The result's `undecided` only says
-    that more processes could change the verdict; the caller applies the schedule.
+    The result's `undecided` only says that more processes could change the verdict. The caller applies the schedule.
     """
+    settings, backend, architecture, copies_known = common
     series, verdict = [finding.series for finding in findings], Verdict.NEW
     objections: list[Objection] = []
     if same_processes(old, new):
@@ -54,7 +57,7 @@ def judge_test(
     total = whole["total"]
     if verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) and (gaps := wording.left_to_the_total(series)):
         total = replace(total, notes=(*total.notes, gaps))
-    parts = sorted((_diagnosed(each) for each in series if each.kind not in whole), key=_worst_first)
+    parts = sorted((_diagnosed(each, architecture) for each in series if each.kind not in whole), key=_worst_first)
     copies = tuple(each for each in parts if each.kind == "copy")
     advice = [objection.advice for objection in deciding]
     if verdict is Verdict.REGRESSED:
@@ -84,6 +87,8 @@ def judge_test(
 
 
 def same_processes(old: Entry, new: Entry) -> bool:
+    if {p.total.ns.tobytes() for p in old.processes} != {p.total.ns.tobytes() for p in new.processes}:
+        return False
     return all(each in old.processes for each in new.processes) and all(each in new.processes for each in old.processes)
 
 
@@ -111,8 +116,10 @@ def _implausible(total: Series) -> list[Objection]:
     return [Objection(Verdict.ERROR, reason)]
 
 
-def _diagnosed(series: Series) -> Series:
-    causes = diagnosis.series_causes(series.before, series.after) if series.before and series.after else ()
+def _diagnosed(series: Series, architecture: str) -> Series:
+    causes = (
+        diagnosis.series_causes(series.before, series.after, architecture) if series.before and series.after else ()
+    )
     side = series.after or series.before
     bound = classify(side.counters) if side and side.counters else ""
     return replace(series, causes=causes, bound=bound) if causes or bound else series

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from ...model.run import BASELINE_PROCESSES
 from ...model.trace import Floats, Ints
 from ..samples import middle
 from .schedule import ENOUGH_PROCESSES
@@ -95,7 +96,9 @@ def judge(
     short = ~confirmed & (p_ranks == ranks.least_p)
     short &= (others * _two_level_chance(m, n) <= SHORT_RUN_LUCK) | (m == 1)
     gap = drift + _unmeasured_share(m, n) * prior.jitter
-    p_gap = t_test.p_above(gap)
+    # One slow process among several adds variance, but is no evidence against a rise.
+    capped = np.minimum(new, np.sort(new, axis=1)[:, -2:-1]) if n >= BASELINE_PROCESSES else new
+    p_gap = _TTest.of(old, capped, prior.noise).p_above(gap)
     slower = confirmed | (over & short & (p_gap <= SHORT_RUN_ALPHA / (others + 1)))
 
     p_within, p_fell = test.p_below(limit), test.p_below(-drift)

@@ -35,6 +35,9 @@ class Plan(NamedTuple):
     def limit(self) -> int:
         return _FEWEST_FOR_A_SUSPECT if self.fixed == 1 else self.fixed or self.most
 
+    def looks_at(self, processes: int) -> bool:
+        return processes in LOOKS or processes % 10 == 0 or processes >= self.limit
+
     def to_record(self, spread: float, limit: float) -> int:
         """How many processes a baseline needs, given the spread of a test's medians so far."""
         noisy = self.fixed is None and spread > limit / 2
@@ -52,7 +55,7 @@ class Plan(NamedTuple):
             return True
         # Where more can be had, nothing is cleared on an assumed noise, or between two looks.
         enough = min(self.limit + 1, ENOUGH_PROCESSES)
-        return bool(old) and (old + new < enough or (new not in LOOKS and new % 10 != 0))
+        return bool(old) and (old + new < enough or not self.looks_at(new))
 
 
 def worth_clearing(change: float, limit: float, processes: int) -> bool:

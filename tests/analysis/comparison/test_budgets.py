@@ -1,8 +1,10 @@
-"""Budgets and counter limits."""
+"""Budgets, counter limits, host time, memory and speed-ups."""
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from pytest_rocprof.analysis.comparison.runs import check_budgets
 from pytest_rocprof.analysis.comparison.values import Settings
@@ -11,7 +13,7 @@ from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Counter, Entry
 from pytest_rocprof.model.samples import Samples
 
-from .builders import US, entry, held_to, judge, run
+from ..builders import US, entry, held_to, judge, run
 
 GEMM = {"gemm": [50 * US] * 2}
 SPENT = {
@@ -58,7 +60,7 @@ def test_a_budget_that_cannot_be_evaluated_is_an_error(name):
 
 def test_one_process_does_not_break_a_budget():
     once = held_to(measured(levels=(1,)), budgets={"p50_ns": 90 * US})
-    assert check(once, min_processes=2).tests["t"].verdict == "inconclusive"
+    assert judge(measured(seed=1), once).undecided
     assert check(held_to(measured(levels=(2, 1, 1)), budgets={"p50_ns": 105 * US})).outcome == "passed"
 
 
@@ -104,3 +106,75 @@ def test_a_limited_counter_that_is_absent_is_an_error():
     unrecorded = judge(replace(counted(100), counters={}), limited)
     assert (unrecorded.verdict, "--rocprof-update" in unrecorded.reasons[0]) == ("error", True)
     assert judge(Entry(), limited).verdict == "new"
+
+
+def with_host(ns, seed=0, **criteria):
+    test = entry(GEMM, seed=seed)
+    hosts = [Samples.of(p.total.ns * ns / (100 * US)) for p in test.processes]
+    return held_to(Entry(tuple(replace(p, host=h) for p, h in zip(test.processes, hosts, strict=True))), **criteria)
+
+
+def test_host_time_fails_only_where_it_is_gated_and_is_shown_either_way():
+    old, lost_graph = with_host(120 * US), with_host(1200 * US, 1)
+    ungated = judge(old, lost_graph)
+    assert (ungated.verdict, ungated.host) == ("unchanged", None)
+    assert ungated.notes[0].startswith("Host time per round rose from 120.0 us to 1.200 ms. It is not gated")
+    for gated in (judge(old, lost_graph, gate=("host",)), judge(old, held_to(lost_graph, gate=("host",)))):
+        assert (gated.verdict, gated.total.verdict, round(gated.host.change), gated.notes) == (
+            "regressed",
+            "unchanged",
+            9,
+            (),
+        )
+    assert judge(old, with_host(120 * US, 1), gate=("host",)).verdict == "unchanged"
+
+
+@pytest.mark.parametrize(("peak_mib", "round_mib", "says"), [(1000, 10, "Peak memory"), (100, 20, "a round allocates")])
+def test_memory_fails_only_where_it_is_gated_and_is_shown_either_way(peak_mib, round_mib, says):
+    def using(peak, per_round, seed):
+        return entry(GEMM, seed=seed, readings={"peak_memory_bytes": peak << 20, "round_memory_bytes": per_round << 20})
+
+    old, new = using(100, 10, 0), using(peak_mib, round_mib, 1)
+    assert (judge(old, new).verdict, says in judge(old, new).notes[0]) == ("unchanged", True)
+    gated = judge(old, new, gate=("memory",))
+    assert (gated.verdict, says in gated.reasons[0]) == ("regressed", True)
+    assert judge(old, using(102, 10, 1), gate=("memory",)).verdict == "unchanged"
+
+
+@pytest.mark.parametrize("what", ["host", "memory"])
+def test_gating_what_a_side_did_not_record_is_an_error(what):
+    assert "did not record it" in judge(measured(), entry(GEMM), gate=(what,)).reasons[0]
+    result = judge(entry(GEMM), measured(), gate=(what,))
+    assert (result.verdict, "baseline does not hold it" in result.reasons[0]) == ("error", True)
+
+
+def beside_reference(ratios, least=None, seed=0):
+    test = entry(GEMM, levels=[1 + n / 10 for n in range(len(ratios))], seed=seed)
+    processes = [replace(p, reference=Samples.of(p.total.ns * r)) for p, r in zip(test.processes, ratios, strict=True)]
+    return held_to(Entry(tuple(processes)), min_speedup=least)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "verdict", "looks_slower"),
+    [
+        ((1.3, 1.31, 1.29, 1.3, 1.3), "unchanged", False),
+        ((1.0, 1.01, 0.99, 1.0, 1.0), "regressed", False),
+        ((0.9, 1.2, 1.0, 1.25, 1.05), "inconclusive", True),
+        ((0.95, 1.3, 1.0, 1.3, 1.1), "inconclusive", False),
+    ],
+)
+def test_min_speedup_needs_no_baseline(ratios, verdict, looks_slower):
+    result = check(beside_reference(ratios, 1.1)).tests["t"]
+    assert (result.verdict, result.looks_slower, result.undecided) == (verdict, looks_slower, verdict == "inconclusive")
+    interval = stats.ttest_1samp(np.log(ratios), 0).confidence_interval(0.9)
+    assert result.speedup.interval == pytest.approx(np.exp(interval), rel=1e-3)
+
+
+def test_the_reference_is_never_gated():
+    result = judge(beside_reference([1.2] * 5), beside_reference([3] * 5, seed=1))
+    assert result.verdict not in ("regressed", "improved")
+    assert (result.speedup.before, result.speedup.value) == pytest.approx((1.2, 3), rel=1e-3)
+
+
+def test_min_speedup_without_a_timed_reference_is_an_error():
+    assert check(held_to(entry(GEMM), min_speedup=1.1)).outcome == "error"

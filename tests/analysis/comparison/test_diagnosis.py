@@ -5,10 +5,13 @@ from dataclasses import replace
 import pytest
 
 from pytest_rocprof.analysis.bottleneck import classify
+from pytest_rocprof.analysis.comparison.runs import compare_runs
+from pytest_rocprof.analysis.comparison.values import Settings
+from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry
 
-from .builders import US, entry, held_to, judge
+from ..builders import US, entry, held_to, joined, judge, run
 
 GEMM = {"gemm": 100 * US}
 
@@ -93,6 +96,7 @@ def test_a_lower_clock_excuses_what_it_explains_and_no_more(clock, mhz, factor, 
     result = judge(entry(GEMM, readings={clock: 2000}), slower(factor, readings={clock: mhz}))
     assert result.verdict == verdict
     if verdict == "inconclusive":
+        assert result.looks_slower
         assert "clock fell from 2000 MHz to 1800 MHz" in result.reasons[0]
 
 
@@ -100,17 +104,6 @@ def test_a_lower_clock_excuses_neither_more_launches_nor_a_far_slower_tail():
     old, throttled = entry(GEMM, readings={"clock_mhz": 2000}), {"readings": {"clock_mhz": 1000}}
     assert judge(old, entry({"gemm": [100 * US] * 2}, **throttled)).verdict == "regressed"
     assert judge(old, slower(2, slow=(10, 3), **throttled)).verdict == "regressed"
-
-
-@pytest.mark.parametrize(
-    ("card", "factor", "verdict"),
-    [("b", 1.06, "inconclusive"), ("b", 1.1, "regressed"), ("a", 1.06, "regressed"), ("", 1.06, "regressed")],
-)
-def test_another_card_excuses_a_few_percent(card, factor, verdict):
-    result = judge(entry(GEMM, card="a"), slower(factor, card=card))
-    assert result.verdict == verdict
-    assert ("card" in result.environment) == (card == "b")
-    assert any("another card" in reason for reason in result.reasons) == (verdict == "inconclusive")
 
 
 def test_figures():
@@ -132,3 +125,36 @@ def test_figures():
         "GPU 1": ("", "40.00 us"),
     }
     assert judge(Entry(), new).figures["TFLOP/s"] == ("", "5")
+
+
+@pytest.mark.parametrize("card", ["a", "b", ""])
+def test_no_allowance_is_assumed_for_another_card(card):
+    result = judge(entry(GEMM, card="a"), slower(1.06, card=card))
+    assert result.verdict == "regressed"
+    assert ("card" in result.environment) == any("another card" in each for each in result.advice) == (card == "b")
+
+
+@pytest.mark.parametrize(
+    ("card", "factor", "verdict"), [("c", 1.075, "inconclusive"), ("c", 1.15, "regressed"), ("a", 1.075, "regressed")]
+)
+def test_a_baseline_that_spans_cards_shows_what_another_may_explain(card, factor, verdict):
+    old = joined(entry(GEMM, card="a"), entry(GEMM, levels=(1.04,) * 5, card="b", seed=2))
+    result = judge(old, slower(factor, card=card, levels=(1,) * 7))
+    assert (result.verdict, result.looks_slower) == (verdict, verdict == "inconclusive")
+    assert any("2 cards differ by 4%" in reason for reason in result.reasons) == result.looks_slower
+
+
+def test_lost_occupancy_is_the_first_cause_where_the_architecture_is_known():
+    gemm = Kernel("gemm", (4096,), (256,))
+    old = entry({gemm: 100 * US}, resources={gemm: Resources(64, 64, 32, 0, 0)})
+    new = entry({gemm: 120 * US}, seed=1, resources={gemm: Resources(64, 128, 32, 0, 0)})
+
+    def causes(architecture):
+        runs = (run({"t": each}, device=Device("GPU", architecture, 304)) for each in (old, new))
+        return compare_runs(*runs, Settings()).tests["t"].kernels[0].causes
+
+    assert causes("gfx942") == (
+        "Occupancy fell from 4 to 2 waves per SIMD, limited by VGPRs",
+        "AGPRs rose from 64 to 128",
+    )
+    assert causes("sm_90") == ("AGPRs rose from 64 to 128",)

@@ -1,11 +1,16 @@
-"""Kernels that appear, vanish, change shape or are launched more often, and copies."""
+"""Kernels that appear, vanish, change shape, overlap or are launched more often, and copies."""
+
+from dataclasses import replace
+
+import pytest
 
 from pytest_rocprof.analysis.comparison.runs import compare_runs
 from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel
-from pytest_rocprof.model.run import Run
+from pytest_rocprof.model.run import Entry, Run
+from pytest_rocprof.model.samples import Samples
 
-from .builders import US, entry, held_to, joined, judge, verdicts
+from ..builders import US, entry, held_to, joined, judge, run, verdicts
 
 STEP = {"gemm": 1000 * US, "relu": 10 * US}
 
@@ -25,7 +30,7 @@ def test_a_rename_neither_fakes_nor_hides_a_regression():
     same = judge({"old": 100 * US}, {"new": 100 * US})
     assert same.verdict == "unchanged"
     assert verdicts(same) == {"total": "unchanged", "old": "missing", "new": "new"}
-    slower = judge({"old": 100 * US}, {"new": 110 * US})
+    slower = judge(entry({"old": 100 * US}, noise=0), entry({"new": 110 * US}, noise=0))
     assert slower.verdict == "regressed"
     assert slower.causes == ("Replaced old (100.0 us a round) with new (110.0 us a round)",)
 
@@ -115,7 +120,7 @@ def test_a_noisy_kernel_holds_its_test_back_only_if_it_could_matter():
     assert judge(step(10 * US, 0), step(10.5 * US, 10)).verdict == "inconclusive"
     named = held_to(step(10 * US, 10), kernel_thresholds=(("noisy", 0.03),))
     assert judge(step(10 * US, 0), named).verdict == "inconclusive"
-    major = judge(step(100 * US, 0), step(100 * US, 10))
+    major = judge(step(50 * US, 0), step(50 * US, 10))
     assert (major.verdict, major.total.verdict) == ("inconclusive", "unchanged")
 
 
@@ -133,11 +138,68 @@ def test_a_copy_in_a_new_direction_is_held_to_the_totals_threshold():
     costly = judge(STEP, entry(STEP, copies={"device to host": 200 * US}))
     assert costly.verdict == "regressed"
     assert "new device to host copies" in costly.reasons[0]
-    once = entry(STEP, copies={"device to host": 200 * US}, levels=(1,))
-    assert judge(STEP, once, min_processes=2).verdict == "inconclusive"
+    assert judge(STEP, entry(STEP, copies={"device to host": 200 * US}, levels=(1,))).undecided
 
 
 def test_a_trace_that_recorded_no_copies_does_not_make_them_a_regression():
     new = entry(STEP, copies={"device to host": 200 * US}, seed=1)
     result = compare_runs(Run({"t": entry(STEP)}), Run({"t": new}), Settings()).tests["t"]
     assert (result.verdict, result.copies[0].verdict) == ("unchanged", "new")
+
+
+def two_streams(ns, busy_share, seed):
+    measured = entry({"gemm": ns, "route": ns}, seed=seed)
+    processes = tuple(replace(p, busy=Samples.of(p.total.ns * busy_share)) for p in measured.processes)
+    return replace(measured, processes=processes)
+
+
+def test_lost_overlap_regresses_though_no_kernel_changed():
+    result = judge(two_streams(100 * US, 0.5, 0), two_streams(100 * US, 1, 1))
+    assert (result.verdict, result.total.verdict, round(result.busy.change, 2)) == ("regressed", "unchanged", 1)
+    assert result.causes[0].startswith("Overlap was lost")
+
+
+def test_kernels_that_got_longer_by_overlapping_are_no_regression():
+    serial, contended = two_streams(100 * US, 1, 0), two_streams(115 * US, 0.5, 1)
+    assert (judge(serial, contended).verdict, judge(serial, contended).looks_slower) == ("improved", False)
+    assert judge(contended, serial).verdict == "regressed"
+    assert judge(serial, held_to(contended, kernel_thresholds=(("gemm", 0.05),))).verdict == "regressed"
+
+
+def test_overlap_excuses_nothing_unless_it_grew_and_paid():
+    assert judge(two_streams(100 * US, 0.5, 0), two_streams(115 * US, 0.5, 1)).verdict == "regressed"
+    assert judge(two_streams(100 * US, 1, 0), two_streams(150 * US, 0.8, 1)).verdict == "regressed"
+    assert judge(two_streams(100 * US, 1, 0), two_streams(100 * US, 1, 1)).busy is None
+
+
+def test_a_baseline_without_busy_time_is_judged_by_the_total_and_says_so():
+    old, new = entry({"gemm": 100 * US, "route": 100 * US}), two_streams(115 * US, 0.5, 1)
+    comparison = compare_runs(run({"t": old}), run({"t": new}), Settings())
+    assert (comparison.outcome, comparison.tests["t"].busy) == ("failed", None)
+    assert "An update of the baseline would add it" in comparison.notes[0]
+
+
+def loop(norm_us, iterations=None, seed=0, flushes=1):
+    """A whole program that repeats a cache flush and a kernel for 25 ms."""
+    iterations = iterations or 25_000 // (60 + norm_us)
+    return entry({"flush": [60 * US] * iterations * flushes, "norm": [norm_us * US] * iterations}, rounds=1, seed=seed)
+
+
+@pytest.mark.parametrize("iterations", [None, 312])
+def test_a_faster_kernel_in_a_loop_bounded_by_time_does_not_fail_for_the_launch_counts(iterations):
+    result = judge(loop(100), loop(50, iterations, seed=1))
+    assert (result.verdict, verdicts(result)["norm"]) == ("unchanged" if iterations else "improved", "improved")
+
+
+def test_a_loop_excuses_no_more_launches_than_the_faster_kernel_accounts_for():
+    assert judge(loop(100), loop(50, seed=1, flushes=2)).verdict == "regressed"
+    assert judge(loop(100), loop(60, iterations=312, seed=1)).verdict == "regressed"
+
+
+def test_a_slower_kernel_in_a_loop_bounded_by_time_is_not_taken_for_a_fusion():
+    assert verdicts(judge(loop(50), loop(100, seed=1)))["norm"] == "regressed"
+
+
+def test_without_a_baseline_each_shape_is_a_series():
+    result = judge(Entry(), {shaped("k", 64): 5 * US, shaped("k", 1024): 20 * US})
+    assert [(s.after.kernel.grid[0], s.after.shapes) for s in result.kernels] == [(1024, 1), (64, 1)]

@@ -7,13 +7,11 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof.analysis.comparison.runs import compare_runs
 from pytest_rocprof.analysis.comparison.values import Settings
-from pytest_rocprof.analysis.replay import replay
-from pytest_rocprof.analysis.verdict.looks import looks
 from pytest_rocprof.errors import MismatchError
 from pytest_rocprof.model.identity import match_entries
 from pytest_rocprof.model.run import Entry
 
-from .builders import US, entry, run
+from ..builders import US, entry, run
 
 OLD, SAME, SLOW = entry({"k": 100 * US}), entry({"k": 100 * US}, seed=1), entry({"k": 150 * US})
 
@@ -124,18 +122,6 @@ def test_an_id_decides_where_only_one_side_has_a_digest_and_lookalikes_keep_thei
     assert match_entries(run({"a": digest}), run({"a": digest, "c": digest})) == {}
     shifted = match_entries(run({"x8": digest, "x9": digest}), run({"x9": digest, "x10": digest}))
     assert shifted == {"x9": "x8", "x10": "x9"}
-
-
-@pytest.mark.parametrize(("processes", "expected"), [(1, (1, 3)), (2, (1, 2)), (3, (1, 3)), (5, (1, 3, 5))])
-def test_looks(processes, expected):
-    assert looks(processes) == expected
-
-
-def test_only_undecided_tests_are_measured_again():
-    comparisons = list(replay(run({"a": OLD, "b": OLD}), run({"a": SAME, "b": SLOW}), Settings(), 5))
-    assert [outcomes(each)["b"] for each in comparisons] == ["inconclusive", "regressed", "regressed"]
-    assert [len(comparisons[-1].tests[name].total.after.processes) for name in "ab"] == [1, 5]
-    assert len(list(replay(run({"a": OLD}), run({"a": SAME}), Settings(), 5))) == 1
 
 
 def test_the_mi250_stencil_regression_is_blamed_on_its_kernel_and_its_registers(corpus):

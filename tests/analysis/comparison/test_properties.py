@@ -13,14 +13,14 @@ from pytest_rocprof.model.kernel import Kernel, Resources
 from pytest_rocprof.model.run import Counter, Entry, Process
 from pytest_rocprof.model.samples import Samples
 
-from .builders import US, entry, held_to, run
+from ..builders import US, entry, held_to, run
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
 seeded = hypothesis.settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=["generate"])
 pytestmark = pytest.mark.filterwarnings("error")
 
-SCHEMA = json.loads((Path(__file__).parents[2] / "schemas" / "comparison.schema.json").read_text())
+SCHEMA = json.loads((Path(__file__).parents[3] / "schemas" / "comparison.schema.json").read_text())
 VALIDATOR = Draft202012Validator(SCHEMA)
 
 durations = st.lists(st.integers(0, 10**12) | st.integers(0, 3), min_size=1, max_size=4)
