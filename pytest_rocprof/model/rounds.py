@@ -1,4 +1,4 @@
-"""From a trace and its rounds to one process's samples."""
+"""Builds one process's samples from its traces, given which kernels belong to which round."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .trace import Floats, Ints, Trace, Window
 
 @dataclass(frozen=True)
 class KernelFilter:
-    """`kernels=` and `exclude=`. What they leave out is no part of the total either."""
+    """`kernels=` and `exclude=`. A kernel that they leave out does not count towards the total either."""
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ NO_ROWS = Rows(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class Part(NamedTuple):
-    """What one operating-system process, such as a rank, adds to a test."""
+    """The kernels and copies that one operating-system process, such as a rank, adds to a test."""
 
     trace: Trace
     dispatches: Rows
@@ -51,7 +51,7 @@ class Part(NamedTuple):
 
 
 class StartIndex:
-    """Finds the rows that start in given windows, at a cost that follows the rows found, not the trace's size."""
+    """Finds the rows that start in given windows, in a time that depends on the rows found and not on the trace."""
 
     def __init__(self, start_ns: Ints) -> None:
         self._order = np.argsort(start_ns, kind="stable")
@@ -175,7 +175,7 @@ def build_process(
 
 
 def counter_means(parts: Sequence[Part], keep: KernelFilter = KEEP_ALL) -> dict[Kernel, dict[str, Counter]]:
-    """Each kernel's counters, averaged over its dispatches, which is right for percentages too."""
+    """Each kernel's counters, averaged over its dispatches. A sum would make no sense for percentages."""
     found: dict[Kernel, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for trace, rows, _ in parts:
         table = trace.dispatches

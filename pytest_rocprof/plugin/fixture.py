@@ -13,9 +13,7 @@ import pytest
 from ..errors import UsageError
 from ..measuring.inside.repeat import ONCE, Hook, repeat, repeat_async
 from ..measuring.inside.triton.intercept import diverted
-from ..model.criteria import WORK
 from ..regions import check_name
-from .marker import parse_case_arguments
 from .options import CHILD, MARKER
 
 if TYPE_CHECKING:
@@ -76,6 +74,8 @@ class GpuProfile:
         `reference` is called with no arguments, in turn with the subject, and is never gated. With `min_speedup`, the
         test fails unless the subject is at least that many times as fast.
         """
+        from .marker import parse_case_arguments
+
         __tracebackhide__ = True
         work = {"flops": flops, "bytes": bytes, "items": items}
         rest = {"threshold": threshold, "kernels": kernels, "exclude": exclude, "min_speedup": min_speedup}
@@ -84,7 +84,7 @@ class GpuProfile:
         if recorder := self._recorder():
             from ..measuring.ipc.spec import Case
 
-            settings = Case({key: values.pop(key) for key in WORK if key in values}, **values)
+            settings = Case({key: values.pop(key) for key in work if key in values}, **values)
             recorder.declare(name, settings)
         return GpuCase(self, name, settings, reference)
 

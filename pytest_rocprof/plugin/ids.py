@@ -1,4 +1,4 @@
-"""Test ids that are the same in every process, and what a positional id stands for."""
+"""Test ids that are the same in every process, digests of numbered parameters, and the split of ids over GPUs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-#: Stands in an id for what was taken out.
+#: Replaces a memory address or a path in an id.
 OMITTED = "..."
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+|\b0x[5-7][0-9a-f]{10}[08]\b", re.IGNORECASE)
 _SET = re.compile(r"\{([^{}:]+)\}")
@@ -44,18 +44,18 @@ def inputs_digest(item: pytest.Item) -> str:
         numbered |= {name: value} if found else {}
     try:
         values = _portable(_describe(numbered, _DEEPEST), item)
-    except Exception:  # Users' objects may raise anything. The id then stands alone.
+    except Exception:  # Users' objects may raise anything. The test is then matched by its id.
         return ""
     return hashlib.sha256(ascii((function, text, values)).encode()).hexdigest()[:16] if numbered else ""
 
 
 def shard_of(test_id: str, count: int) -> int:
-    """From 1. By the id alone, so that machines that collect different suites still lose and repeat no test."""
+    """The test's shard, from 1. It depends only on the id, so no test is lost if machines collect different suites."""
     return _hash(test_id) % count + 1
 
 
 def lanes_of(test_ids: Iterable[str], count: int) -> dict[str, int]:
-    """Even shares, from 1, in which most tests keep their GPU as the suite changes: cards differ a little."""
+    """Deal tests evenly to GPUs, from 1. Most keep their GPU as the suite changes, because cards differ a little."""
     ordered = sorted(test_ids, key=_hash)
     room = dict.fromkeys(range(1, count + 1), -(-len(ordered) // count))
     lanes = {}
@@ -75,7 +75,7 @@ def _hash(text: str) -> int:
 
 
 def _describe(value: Any, depth: int) -> str:
-    """What a value is, as far as that holds from one process, machine and library version to the next."""
+    """Describe a value in a way that stays the same across processes, machines and library versions."""
 
     def each(members: Iterable[Any]) -> list[str]:
         return [_describe(member, depth - 1) for _, member in zip(range(_MOST_MEMBERS), members, strict=False)]

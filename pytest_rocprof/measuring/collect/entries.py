@@ -255,11 +255,3 @@ def _memory_of(ranks: Sequence[Rank]) -> dict[str, float]:
         "round_memory_bytes": [peak - before for before, peak in sizes if before >= 0],
     }
     return {name: max(values) for name, values in found.items() if values}
-
-
-# Old names, until their users have moved.
-def timing_sample(name: str, ranks: Sequence[Rank], traces: ProcessTraces, keep: KernelFilter) -> Sample:
-    return sample_of("", name, ranks, Spec(keep=keep), traces)
-
-
-counter_sample, check_globs_of = timing_sample, check_spec_globs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...backends import choose_backend
@@ -18,8 +18,9 @@ from .sensors import Watched
 
 
 class CaptureSession:
-    def __init__(self, job: Job, gpus: Sequence[Watched] = ()) -> None:
-        self.job, self.gpus = job, gpus
+    def __init__(self, job: Job, gpus: Sequence[Watched] = (), on_case: Callable[[], None] = lambda: None) -> None:
+        """`on_case` is called as each repeated case begins."""
+        self.job, self.gpus, self.on_case = job, gpus, on_case
         self._backend = choose_backend(job.backend, os.environ, check=False)
         self.capture = self._backend.capture(job.request)
         #: Whether the next measurement lacks the one that normally precedes it. The first finds an idle GPU.

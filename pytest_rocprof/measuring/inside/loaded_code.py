@@ -1,4 +1,4 @@
-"""Which files this process's code came from."""
+"""Lists the files that this process's code came from."""
 
 from __future__ import annotations
 

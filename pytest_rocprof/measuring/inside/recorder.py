@@ -102,9 +102,11 @@ class Recorder:
             raise self._refuse(_used_twice(name))
         self._check_reference(name, reference)
         rounds = self._measurements[name] = Rounds(case=case, warmup=0)
-        if case is not None and self._leaves_out(name):
-            self._session.alone = True
-            return ONCE
+        if case is not None:
+            self._session.on_case()
+            if self._leaves_out(name):
+                self._session.alone = True
+                return ONCE
         return self._turns(name, rounds, _CALL_FAILED, reference, has_setup=has_setup)
 
     @contextmanager

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ...model.clock import boot_ns as boot_ns
 from ...model.run import Pacing
 from ...model.trace import Window
 from .spec import Case, Spec
@@ -65,7 +64,7 @@ class Recorded(Struct):
 
 
 class Alive(Struct, tag=True):
-    """The process has started, or has got the GPUs that it waited for."""
+    """The process has started, has got the GPUs that it waited for, or begins another case."""
 
     pid: int
 

@@ -26,7 +26,7 @@ _COLLECTIVE = "No counter pass: it would serialise the kernels of a collective, 
 
 
 def parse_counters(text: str, folder: Path) -> Groups:
-    """Names and presets, or the path of a `pmc:` file."""
+    """Read a list of counters and presets, or the path of a `pmc:` file."""
     if text and ("/" in text or "." in text or os.path.isfile(folder / text)):
         return read_pmc_file(folder / text)
     names = tuple(text.replace(",", " ").split())

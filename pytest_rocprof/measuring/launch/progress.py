@@ -14,7 +14,7 @@ _HEARTBEAT_S = 60
 
 
 class Progress:
-    """Each step gets a line. On a terminal the line also follows the step, in place."""
+    """Prints a line for each step. On a terminal, one more line shows the running test and is rewritten in place."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

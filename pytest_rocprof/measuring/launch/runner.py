@@ -26,10 +26,11 @@ from .progress import Progress
 DEFAULT_TIMEOUT_S = 600.0
 _MAX_DISPATCHES_VARIABLE = "PYTEST_ROCPROF_MAX_DISPATCHES"
 _OUTPUT_BYTES, _SHOWN_LINES = 2**18, 20
-#: The lines of a crash's stack dump that say nothing about the user's code.
+#: The parts of a traceback or a crash's stack dump that say nothing about the user's code, with their source lines.
 _OUR_FRAMES = re.compile(
-    r'^\s*(File ".*(/(_pytest|pluggy|pytest_rocprof)/|runpy|<string>)'
-    r'|Binary file ".*/(lib)?python[^/]*"|Extension modules|$)'
+    r'^ *(File ".*(/(_pytest|pluggy|pytest_rocprof)/|runpy|<string>).*(\n {4}.*)*'
+    r'|Binary file ".*/(lib)?python[^/\n]*".*|Extension modules.*)',
+    re.MULTILINE,
 )
 
 
@@ -80,9 +81,9 @@ class ProcessRunner:
         return run_watched(launch, self.cwd, _output_file(job), reason_to_stop, job_file)
 
     def explained(self, problem: str, job: Job, advice: str = "") -> str:
-        """The problem, the backend's remedy for it or else `advice`, and the end of what the process printed."""
+        """An error message: the problem, the backend's remedy (or else `advice`), and the process's last output."""
         output = output_of(job)
-        lines = [line[:300] for line in output.splitlines() if not _OUR_FRAMES.search(line)][-_SHOWN_LINES:]
+        lines = [line[:300] for line in _OUR_FRAMES.sub("", output).splitlines() if line.strip()][-_SHOWN_LINES:]
         tail = ["Its output ended with:", *(f"  | {line}" for line in lines)] if lines else []
         return "\n".join([f"{problem} {self.backend.explain(output) or advice}".rstrip(), *tail])
 

@@ -26,14 +26,6 @@ class PacedSampler(ABC):
     builder: RunBuilder = field(default_factory=RunBuilder, kw_only=True)
     _sampled: bool = field(default=False, init=False)
 
-    @property
-    def tally(self) -> RunBuilder:
-        return self.builder
-
-    @property
-    def bench(self) -> ProcessRunner:
-        return self.runner
-
     def sample(self, tests: Collection[str] | None, step: str) -> None:
         """Measure in one more process. `tests` may also hold entry ids, to measure only some cases of a test."""
         if self._sampled:

@@ -65,12 +65,14 @@ def main() -> None:
     job = Job.of_this_process()
     journal, finished = Journal(Path(job.folder, MAIN)), Finished()
     deadline_ns = math.inf if job.seconds_left is None else monotonic_ns() + job.seconds_left * 1e9
-    journal.write(Alive(os.getpid()))
+    # Each report restarts the time limit, so a long sweep gets that limit for each of its cases.
+    report_alive = functools.partial(journal.write, Alive(os.getpid()))
+    report_alive()
     try:
         gpus = [] if job.backend == HOST else visible_gpus(os.environ)
         with lock_gpus(gpus, lambda gpu: journal.write(Waiting(str(gpu.device)))):
-            journal.write(Alive(os.getpid()))
-            child = Child(CaptureSession(job, watch(gpus)), journal, deadline_ns)
+            report_alive()
+            child = Child(CaptureSession(job, watch(gpus), report_alive), journal, deadline_ns)
             pytest.main(_arguments(job), plugins=[child])
             finished.problem = child.problem
     except RocprofError as error:
