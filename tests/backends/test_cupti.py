@@ -82,6 +82,24 @@ def body():
     assert (trace.dropped, len(trace.calls)) == (0, 0)
 
 
+def test_skew_hides_no_regression_from_the_gate(project, tmp_path_factory, monkeypatch):
+    nvidia.install(tmp_path_factory, monkeypatch)
+    test = """
+variable(cupti, "skew_ns").value = int(os.environ["SKEW_NS"])
+@pytest.mark.gpu_profile(rounds=20)
+def test_two():
+    launch(b"first", int(os.environ["FIRST_NS"])), launch(b"second", 5000)
+"""
+    project.tests(GPU + test)
+    project.record("--rocprof-backend=cupti", SKEW_NS=0, FIRST_NS=20_000)
+    done = project.gate("--rocprof-backend=cupti", SKEW_NS=-40_000, FIRST_NS=26_000).expect(1)
+    [result] = done.report["tests"].values()
+    assert {each["name"]: each["verdict"] for each in result["kernels"]} == {
+        "first": "regressed",
+        "second": "unchanged",
+    }
+
+
 def test_only_the_calls_that_place_work_are_traced(record):
     source = """
 record(capture, lambda: [launch() for _ in range(100)], rounds=0)

@@ -6,6 +6,9 @@ import shutil
 
 import pytest
 
+import pytest_rocprof
+
+from ..analysis import builders
 from .github_runner import GITHUB, ROOT, TOKEN, GitHub, example
 from .repository import processes, verdicts
 
@@ -130,6 +133,22 @@ def test_shards(github, repository):
     del workflow["jobs"]["measure"], workflow["jobs"]["verdict"]["steps"][-1]
     github.again(workflow, run).expect(verdict="failure")
     assert "Shard 2 of 2 is absent" in github.comment
+
+
+def test_a_test_that_looks_slower_passes_without_a_green_tick(github, repository):
+    def save(path, *levels):
+        path.parent.mkdir(parents=True)
+        pytest_rocprof.save(builders.run({"t.py::t[gemm]": builders.entry({"gemm": 100_000}, levels=levels)}), path)
+
+    save(repository.path / "gpu-baselines/gpu.json", 1, 1.2, 0.9, 1.1, 1)
+    save(github.artifact(1, "rocprof-shard-1") / "run.json", 0.95, 1.3, 1.25)
+    repository.push("topic")
+    workflow = example("shards")
+    del workflow["jobs"]["measure"], workflow["jobs"]["verdict"]["steps"][-1]
+    run = github.pull_request(workflow).expect(verdict="success")
+    assert verdicts(github.artifact(run)) == {"gemm": "inconclusive"}
+    for text in (run.summary, github.comment):
+        assert (TICK in text, bool(re.search("^## .* looks? slower", text, re.MULTILINE))) == (False, True)
 
 
 @pytest.fixture
