@@ -11,7 +11,8 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof.cli import main
 from pytest_rocprof.model.device import Device
-from pytest_rocprof.model.run import Entry
+from pytest_rocprof.model.run import Entry, with_gate
+from pytest_rocprof.model.samples import Samples
 from tests.store.runs import entry, run
 
 
@@ -195,3 +196,18 @@ def test_tables_of_timings_are_compared_and_the_printed_command_names_their_colu
         Path(f"{name}.csv").write_text("size,mine\n" + "".join(f"small,{us + n / 10}\n" for n in range(20)))
     out = gate("compare before.csv after.csv --key-column size --time-column mine --time-unit us", 1)
     gate(out.split("To reproduce: rocprof-gate")[1].split("\n")[0], 1)
+
+
+def test_host_time_is_gated_by_the_option_or_by_what_the_saved_run_carries(gate):
+    def with_host(ns):
+        timed = entry(100_000, 5)
+        hosts = [replace(each, host=Samples.of([ns + n] * 50)) for n, each in enumerate(timed.processes)]
+        return run(a=replace(timed, processes=tuple(hosts)))
+
+    rp.save(with_host(200_000), "base.json")
+    rp.save(with_host(2_000_000), "run.json")
+    rp.save(with_gate(with_host(2_000_000), ("host",)), "gated.json")
+    gate("compare base.json run.json", 0)
+    gate("compare base.json gated.json", 1)
+    out = gate("compare base.json run.json --gate=host", 1)
+    assert "1 rewritten" in gate(out.split("To accept: rocprof-gate")[1].split("\n")[0], 0)

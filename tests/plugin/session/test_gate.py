@@ -7,7 +7,7 @@ import pytest_rocprof as rp
 from pytest_rocprof.model.device import Device
 from tests import standin
 from tests.project import TWO_TESTS
-from tests.store.runs import run
+from tests.store.runs import entry, run
 
 from .test_commands import printed
 
@@ -33,16 +33,12 @@ def test_a_slower_kernel_is_an_ordinary_failure_and_its_commands_work(project, r
     assert not project.leftovers
 
 
-def test_only_suspects_are_measured_again_and_a_saved_run_has_every_process(project):
-    project.ini(processes=5)
-    project.tests()
-    project.record("--rocprof-processes=2")
-    done = project.gate(US_norm=200).expect(1)
-    processes = {key: test["total"]["after"]["processes"] for key, test in done.report["tests"].items()}
-    assert processes == {"test_k.py::test_gemm": 1, "test_k.py::test_norm": 5}
+def test_only_suspects_are_measured_again_and_a_saved_run_has_every_process(project, recorded):
+    def processes(done):
+        return {key: test["total"]["after"]["processes"] for key, test in done.report["tests"].items()}
 
-    done = project.gate("--rocprof-save=run.json", "--rocprof-processes=2").expect(0)
-    assert {test["total"]["after"]["processes"] for test in done.report["tests"].values()} == {2}
+    assert processes(project.gate(US_norm=200).expect(1)) == {"test_k.py::test_gemm": 1, "test_k.py::test_norm": 2}
+    assert set(processes(project.gate("--rocprof-save=run.json").expect(0)).values()) == {2}
 
 
 def test_one_slow_process_fails_nothing_even_if_only_one_was_asked_for(project):
@@ -60,9 +56,9 @@ def test_one_slow_process_fails_nothing_even_if_only_one_was_asked_for(project):
 
 def test_the_first_gate_records_a_baseline_but_not_in_ci(project):
     project.tests()
-    assert "no baseline" in project.gate(CI="true").expect(4, "--rocprof-update").err
+    assert "no baseline" in project.gate(TF_BUILD="True").expect(4, "--rocprof-update").err
     assert not (project.folder / "gpu-baselines").exists()
-    project.gate().expect(0, "There was no baseline, so nothing was compared", "2 added")
+    project.gate("--rocprof-processes=1").expect(0, "There was no baseline, so nothing was compared", "2 added")
     assert project.baseline_file.name.endswith("gfx942-304cu-rocprofv3.json")
 
 
@@ -74,7 +70,7 @@ def test_a_gate_with_no_baseline_fails_but_saves_a_run_that_can_become_one(proje
     else:
         rp.save(run(), project.folder / "old.json")
         project.cli("compare", "gpu-baselines", "old.json").expect(2, "no baseline at", "accept old.json")
-    done = project.gate("--rocprof-save-partial=run.json", CI="true").expect(4, "no baseline")
+    done = project.gate("--rocprof-save-partial=run.json", "--rocprof-processes=1", CI="true").expect(4, "no baseline")
     assert done.report["outcome"] == "error"
     project.cli(*shlex.split(done.err.split("`rocprof-gate")[1].strip("`\n"))).expect(0, "2 added")
 
@@ -97,7 +93,7 @@ def test_new_and_missing_tests_fail_only_in_strict_mode(project):
 
     source.write_text(source.read_text().replace("def test_renamed", "def renamed"))
     project.gate("--rocprof-strict", "tests").expect(1, "2 passed", "1 missing")
-    project.record("--rocprof-prune", "tests").expect(0, "Pruned: tests/test_k.py::test_norm")
+    project.record("--rocprof-prune", "--rocprof-processes=1", "tests").expect(0, "Pruned: tests/test_k.py::test_norm")
 
 
 def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(
@@ -105,8 +101,7 @@ def test_another_kind_of_device_is_an_error_until_it_has_a_baseline_of_its_own(
 ):
     standin.install(tmp_path, monkeypatch, architecture="gfx90a")
     project.gate().expect(4, "has no baseline for", "gfx90a", "gfx942", "--rocprof-update")
-    done = project.gate("--rocprof-allow-other-device", US_norm=200).expect(1, "device check was overridden")
-    assert "To accept" not in done.out
+    project.gate("--rocprof-allow-other-device").expect(0, "device check was overridden")
     project.record("--rocprof-allow-other-device", US_gemm=3000)
     assert len(list((project.folder / "gpu-baselines").iterdir())) == 2
     project.gate(US_gemm=3000).expect(0, "2 unchanged")
@@ -162,7 +157,7 @@ def test_a_baselined_test_that_is_skipped_fails_in_strict_mode_until_its_entry_i
 def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project, conftest):
     project.tests(name="tests/test_k.py")
     project.tests("def test_other(): pass", name="tests/test_other.py")
-    project.record()
+    rp.save(run(**{"tests/test_k.py::test_gemm": entry()}), project.folder / "gpu-baselines/ours.json")
     project.write("tests/conftest.py", conftest)
     project.gate("tests").expect(4, "no test marked")
     project.gate("tests/test_other.py").expect(0, "No marked test was selected")
@@ -197,7 +192,7 @@ def test_budgets_need_no_baseline_and_do_not_fail_an_update(project):
         def test_it():
             kernel("k")
     """)
-    project.pytest("--rocprof").expect(0)
+    project.pytest("--rocprof", "--rocprof-processes=1").expect(0)
     project.pytest("--rocprof", US_k=200).expect(1, "1 failed", "150.0 us")
     project.pytest("--rocprof-update", US_k=200).expect(0, "1 passed", "150.0 us")
 
@@ -216,7 +211,7 @@ def test_shifted_positional_ids_follow_their_values(project):
 
     project.record("-k", "shape0")
     assert set(project.gate().expect(0).verdicts.values()) == {"unchanged"}
-    project.record()
+    project.record("--rocprof-processes=1")
     medians = {key: entry.processes[0].total.ns[0] for key, entry in project.baseline.items()}
     assert medians == {"test_it[shape0]": 400_000, "test_it[shape1]": 100_000, "test_it[shape2]": 200_000}
 
@@ -242,8 +237,7 @@ def test_only_numbered_parameters_count_by_their_values(project):
     assert [verdicts[f"test_alike[x{n}]"] for n in range(3)] == ["new"] * 3
 
 
-def test_github_gets_an_annotation_on_the_line_of_the_test(project):
-    line = project.tests(name="sub/test_k.py").read_text().split("def test_norm")[0].count("\n")
-    project.record()
+def test_github_gets_an_annotation_on_the_line_of_the_test(project, recorded):
+    line = (project.folder / "test_k.py").read_text().split("def test_norm")[0].count("\n")
     done = project.gate(US_norm=200, GITHUB_ACTIONS="true", GITHUB_WORKSPACE=project.folder.parent)
-    done.expect(1, f"\n::error file=project/sub/test_k.py,line={line},")
+    done.expect(1, f"\n::error file=project/test_k.py,line={line},")

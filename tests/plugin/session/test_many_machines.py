@@ -69,8 +69,8 @@ def test_a_launcher_starts_each_measuring_process_in_a_shared_folder(project):
             ran((os.environ.get("NODE"), os.environ.get("PYTEST_ROCPROF_JOB", "").startswith(os.getcwd())))
     """)
     launcher = shlex.join(["env", "NODE=far away"])
-    project.record(f"--rocprof-launcher={launcher}", "--rocprof-backend=rocprofv3")
-    assert project.ran == ["('far away', True)"] * 2 + ["(None, False)"]
+    project.record(f"--rocprof-launcher={launcher}", "--rocprof-processes=1", "--rocprof-backend=rocprofv3")
+    assert project.ran == ["('far away', True)", "(None, False)"]
     assert not list(project.folder.glob(".rocprof*"))
 
     refusal = shlex.join([sys.executable, "-c", "exit('no such partition')"])

@@ -85,11 +85,14 @@ def test_two_updates_at_once_lose_no_entry(project):
 
 def test_a_baseline_holds_nothing_about_the_machine_or_its_user(project):
     project.tests()
-    project.record("--rocprof-processes=1", SECRET_TOKEN="hunter2")
+    project.record("--rocprof-processes=1", "--rocprof-save=run.json", "--rocprof-gate=Host", SECRET_TOKEN="hunter2")
     text = project.baseline_file.read_text()
     assert "hunter2" not in text
     assert '"/' not in text
     assert str(project.folder.parent) not in text
+    # The saved run, unlike the baseline, says what this session gated.
+    assert {entry.criteria.gate for entry in rp.load(project.folder / "run.json").tests.values()} == {("host",)}
+    assert '"gate"' not in text
 
 
 @pytest.mark.parametrize("options", [(), ("-n1",)], ids=str)
@@ -117,18 +120,18 @@ def test_a_partial_save_measures_a_cleared_test_once_and_every_change_can_be_acc
     project.write("pytest.ini", "[pytest]\nrocprof_max_time = 5ms")
     old = rp.load(project.baseline_file)
     gemm = old.tests["test_k.py::test_gemm"]
+    gemm = replace(gemm, processes=tuple(replace(gemm.processes[0], readings={"watts": n}) for n in range(5)))
     rp.save(replace(old, tests=old.tests | {"test_k.py::test_same": gemm}), project.baseline_file)
     project.tests(
         TWO_TESTS.replace("1000", "2000")
         + "def test_same(gpu_profile): kernel('gemm', 1000), kernel('bias', 200)\n"
         + "def test_new(gpu_profile): kernel('new')\n"
     )
-    done = project.gate("--rocprof-save-partial=run.json", "--rocprof-gate=memory", US_norm=50).expect(1)
+    done = project.gate("--rocprof-save-partial=run.json", "--rocprof-max-processes=5", US_norm=50).expect(1)
     changes = {"test_gemm": "regressed", "test_new": "new", "test_norm": "improved"}
     assert done.verdicts == changes | {"test_same": "unchanged"}
     saved = {key.partition("::")[2]: entry for key, entry in rp.load(project.folder / "run.json").tests.items()}
-    assert len(saved["test_same"].processes) < 5 <= min(len(saved[name].processes) for name in changes)
-    assert {entry.criteria.gate for entry in saved.values()} == {("memory",)}
+    assert {name: len(entry.processes) for name, entry in saved.items()} == dict.fromkeys(changes, 5) | {"test_same": 1}
 
     project.cli("accept", "run.json", "--mode=replace").expect(0, "1 added, 2 rewritten", "too few processes")
     assert project.baseline["test_same"] == gemm
