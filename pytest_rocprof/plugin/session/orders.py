@@ -31,7 +31,7 @@ def orders_of(measurement: Measurement) -> Orders:
         mine = results[test_id]
         backend = measurement.run.backend
         return Notice(
-            failure=_failure(list(filter(fails, mine.values())), comparison),
+            failure=_failure([(name, result) for name, result in mine.items() if fails(result)], comparison),
             fatal=test_id in builder.failures and builder.failures[test_id].fatal,
             regions=list(mine) if test_id in builder.regions else None,
             inputs=builder.specs[test_id].inputs,
@@ -47,9 +47,9 @@ def orders_of(measurement: Measurement) -> Orders:
     )
 
 
-def _failure(results: list[Result], comparison: Comparison) -> str:
+def _failure(results: list[tuple[str, Result]], comparison: Comparison) -> str:
     """One message for all the failing cases and regions of a test."""
-    messages = [failure_message(result, comparison) for result in results[:_MOST_MESSAGES]]
+    messages = [failure_message(result, comparison, region=name) for name, result in results[:_MOST_MESSAGES]]
     if len(results) > _MOST_MESSAGES:
         messages.append(f"And {len(results) - _MOST_MESSAGES:,} more; --rocprof-report=report.html lists them all.")
     return "\n\n".join(messages)
