@@ -17,7 +17,6 @@ from .collect.run_builder import RunBuilder
 #: Which tests must have enough processes to serve as a baseline: none, those that a user might accept, or all.
 Keep = Literal["nothing", "changes", "all"]
 
-DEFAULT_PROCESSES = 5
 _ACCEPTABLE = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.NEW)
 _CUT_SHORT = "--rocprof-time-budget was spent before this test had all its processes."
 
@@ -37,15 +36,7 @@ class Sampler(Protocol):
     def out_of_time(self) -> bool: ...
 
 
-def measure(
-    sampler: Sampler,
-    judge: Callable[[Run], Comparison],
-    *_: int,
-    keep: Keep = "nothing",
-    in_full: bool = False,
-    first_look: int = 1,
-) -> Comparison:
-    keep = "all" if in_full else keep
+def measure(sampler: Sampler, judge: Callable[[Run], Comparison], *, keep: Keep = "nothing") -> Comparison:
     wanted: list[str] | None = None
     for number in count(1):
         sampler.sample(wanted, f"process {number}")
@@ -61,8 +52,7 @@ def measure(
     return _cut_short(comparison)
 
 
-def with_results(comparison: Comparison, results: Iterable[Result] | dict[str, Result]) -> Comparison:
-    results = results.values() if isinstance(results, dict) else results
+def with_results(comparison: Comparison, results: Iterable[Result]) -> Comparison:
     return replace(comparison, tests={result.id: result for result in sorted(results, key=worst_first)})
 
 

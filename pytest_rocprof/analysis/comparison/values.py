@@ -43,7 +43,6 @@ class Settings:
     #: A fixed number of processes for each suspect. None measures it until it is settled, or up to `max_processes`.
     processes: int | None = None
     max_processes: int = 30
-    min_processes: int = 1
     #: Compare with a baseline from another kind of device, and say so in every report.
     allow_other_device: bool = False
 
