@@ -17,8 +17,6 @@ from .own_code import Loaded, shared_code
 from .ref import Ref, build, program_at, suite_at
 from .worktree import Worktree
 
-__all__ = ["Against", "Ref"]
-
 Side = Suite | Program
 
 
@@ -39,10 +37,6 @@ class Against:
     @property
     def builder(self) -> RunBuilder:
         return self._current.builder
-
-    @property
-    def tally(self) -> RunBuilder:
-        return self.builder
 
     def sample(self, tests: Collection[str] | None, step: str) -> None:
         ours, theirs = f"working tree, {step}", f"{self._ref.name}, {step}"

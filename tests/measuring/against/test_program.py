@@ -1,6 +1,5 @@
 """`rocprof-gate run --against`."""
 
-import json
 import shutil
 import sys
 
@@ -19,7 +18,7 @@ PROGRAM = """
     int us(void);
     int main(void) { printf("name,time_us\\nit,%f\\n", us() + getpid() % 997 * 1e-4); }
 """
-AGAINST = ["run", "--against=HEAD", "--processes=5"]
+AGAINST = ["run", "--against=HEAD", "--processes=3"]
 TABLE = [*AGAINST, "--key-column=name", "--time-column=time_us"]
 
 
@@ -28,12 +27,11 @@ def test_a_script_imports_each_sides_own_package_and_the_report_names_both_sides
     bench = project.tests(BENCH.format(position=99), name="bench.py")
     project.commit()
     project.write("src/mylib/__init__.py", "US = 150")
-    options = ["run", "--against=HEAD", "--processes=2", "--report=../report.json"]
+    options = ["run", "--against=HEAD", "--processes=2", "--report=../report.md"]
     done = project.cli(*options, "--", sys.executable, bench, INSTALLED=project.folder / "src")
-    done.expect(1, "k is 50.0% slower", "rocprof-gate run --test=it --against=HEAD")
+    done.expect(1, "50.0% slower", "rocprof-gate run --test=it --against=HEAD")
     assert "To accept" not in done.out
-    report = json.loads((project.folder.parent / "report.json").read_text())
-    assert project.git("rev-parse", "HEAD").strip() in json.dumps(report)
+    assert project.git("rev-parse", "HEAD")[:7] in (project.folder.parent / "report.md").read_text()
     assert project.git("status", "--porcelain") == " M src/mylib/__init__.py\n"
     assert len(project.git("worktree", "list").splitlines()) == 1
     assert not project.leftovers

@@ -1,47 +1,38 @@
-"""`rocprof-gate run`: measures any program, and gates it like a test."""
+"""The options of `rocprof-gate run`, checked and parsed."""
 
 from __future__ import annotations
 
 import argparse
 import math
 import os
-import shlex
 import sys
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
-from ..analysis.comparison.runs import check_budgets, compare_runs, unchanged_tests
-from ..analysis.comparison.values import Comparison, Result, Settings, Verdict
-from ..backends import AUTO, decide
-from ..errors import UsageError
-from ..measuring.against.ref import Ref, parse_ref
-from ..measuring.against.turns import Against
-from ..measuring.against.worktree import checked_out
-from ..measuring.git import ref_for, stamped
-from ..measuring.ipc.job import Job
-from ..measuring.ipc.spec import Spec
-from ..measuring.launch.counter_passes import parse_counters
-from ..measuring.launch.process import interruptible
-from ..measuring.launch.program import Program
-from ..measuring.launch.progress import Progress
-from ..measuring.launch.runner import DEFAULT_TIMEOUT_S, ProcessRunner, with_executable
-from ..measuring.launch.self_timed import SelfTimedProgram
-from ..measuring.sequential import measure
-from ..model.criteria import Criteria, parse_counter_limit
-from ..model.rounds import KernelFilter
-from ..model.run import HOST, Run, with_gate
-from ..model.units import parse_count, parse_time_limit_ns
-from ..reports.terminal import run_table
-from ..store import Baselines, check_run_path, save_run
-from ..store.updating import FIRST_BASELINE, MODES, record, records_first_baseline
-from . import verdicts
-from .traces.columns import add_columns, columns_of
+from ...analysis.comparison.values import Settings
+from ...backends import AUTO, decide
+from ...errors import UsageError
+from ...measuring.against.ref import Ref, parse_ref
+from ...measuring.ipc.job import Job
+from ...measuring.ipc.spec import Spec
+from ...measuring.launch.counter_passes import parse_counters
+from ...measuring.launch.program import Program
+from ...measuring.launch.progress import Progress
+from ...measuring.launch.runner import DEFAULT_TIMEOUT_S, ProcessRunner, with_executable
+from ...measuring.launch.self_timed import SelfTimedProgram
+from ...model.criteria import Criteria, parse_counter_limit
+from ...model.rounds import KernelFilter
+from ...model.run import HOST
+from ...model.units import parse_count, parse_time_limit_ns
+from ...store import Baselines, check_run_path
+from ...store.updating import MODES
+from .. import verdicts
+from ..traces.columns import add_columns, columns_of
 
-#: Options that do nothing without another.
+#: Each of these options does nothing without another.
 _NEEDS = {
     "update": "baseline",
     **dict.fromkeys(("update-mode", "prune"), "update"),
@@ -55,8 +46,6 @@ _CLASHES = (
     *product(_SELF_TIMED[:1], _SELF_TIMED[1:]),
     *product(_SELF_TIMED, [*_PROFILED, "cold-cache", "gate"]),
 )
-#: A command that we suggest leaves these out, so that it overwrites no file of this run.
-_OUTPUTS = ("save", "report", "format", "warn-only")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,50 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verdicts.add_verdict_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    _check_combination(_given(args))
-    settings, ref, baselines = _settings(args), _ref(args), _baselines(args)
-    first = False
-    if baselines and not args.update:
-        first = records_first_baseline(baselines, _command(args, "--update", without=["test"]), strict=settings.strict)
-    gates = ref is not None or (baselines is not None and not args.update and not first)
-    program = _program(args, settings)
-    if baselines and (gates or args.update_mode == "add"):
-        program.baselines = baselines.candidates(program.run())
-    with interruptible(), ExitStack() as stack:
-        stack.callback(program.runner.progress.close)
-        against = None
-        if ref:
-            tree = stack.enter_context(checked_out(ref.name, Path.cwd(), None))
-            against = Against(program, ref, tree, whole_suite=True)
-
-        def judge(measured: Run) -> Comparison:
-            if absent := set(program.only) - measured.tests.keys():
-                raise UsageError(f"the program has no test {min(absent)!r}. Leave out --test to see the ids.")
-            if against:
-                return compare_runs(against.baseline(), measured, settings)
-            if baselines and gates:
-                return compare_runs(
-                    baselines.load(measured, allow_other_device=settings.allow_other_device), measured, settings
-                )
-            return check_budgets(measured, settings)
-
-        stored = args.save or (baselines and not gates)
-        comparison = measure(against or program, judge, keep="all" if stored else "nothing")
-    measured = stamped(program.run(), Path.cwd())
-    if args.save:
-        save_run(with_gate(measured, settings.gate), args.save)
-    if gates or (comparison.outcome == "failed" and not baselines):
-        return verdicts.present(_with_next_steps(comparison, measured, args), measured, args)
-    if baselines:
-        unchanged = partial(unchanged_tests, settings=settings)
-        mode = args.update_mode or MODES[0]
-        update = record(baselines, measured, unchanged, mode=mode, prune=args.prune, only=args.test)
-        program.runner.progress.say(f"{FIRST_BASELINE} {update}" if first else str(update))
-    return verdicts.present(comparison, measured, args, run_table(measured, verbose=args.verbose))
-
-
-def _given(args: argparse.Namespace) -> dict[str, object]:
+def given(args: argparse.Namespace) -> dict[str, object]:
     """The options that differ from their defaults, by name."""
     parser = argparse.ArgumentParser()
     add_arguments(parser)
@@ -151,7 +97,7 @@ def _given(args: argparse.Namespace) -> dict[str, object]:
     return {name.replace("_", "-"): value for name, value in values.items() if value != defaults[name]}
 
 
-def _check_combination(names: Collection[str]) -> None:
+def check_combination(names: Collection[str]) -> None:
     for name, needed in _NEEDS.items():
         if name in names and needed not in names:
             raise UsageError(f"--{name} needs --{needed}. Add that, or leave --{name} out.")
@@ -162,7 +108,7 @@ def _check_combination(names: Collection[str]) -> None:
             raise UsageError(f"--{first} and --{second} do not go together. Leave one out.")
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def settings_of(args: argparse.Namespace) -> Settings:
     # One process cannot confirm a regression, so with a limit of one the gate could never fail.
     most = Settings.max_processes if args.max_processes is None else args.max_processes
     return replace(
@@ -172,7 +118,7 @@ def _settings(args: argparse.Namespace) -> Settings:
     )
 
 
-def _ref(args: argparse.Namespace) -> Ref | None:
+def ref_of(args: argparse.Namespace) -> Ref | None:
     if args.against is None:
         return None
     if args.against_python and not Path(args.command[0]).name.startswith("python"):
@@ -180,7 +126,7 @@ def _ref(args: argparse.Namespace) -> Ref | None:
     return parse_ref(args.against, args.against_build, args.against_env, args.against_python, "--against")
 
 
-def _baselines(args: argparse.Namespace) -> Baselines | None:
+def baselines_of(args: argparse.Namespace) -> Baselines | None:
     if args.save in args.report:
         raise UsageError(f"{args.save} cannot be both the saved run and a report. Give each its own name.")
     if args.save:
@@ -193,7 +139,7 @@ def _baselines(args: argparse.Namespace) -> Baselines | None:
     return baselines
 
 
-def _program(args: argparse.Namespace, settings: Settings) -> Program:
+def program_of(args: argparse.Namespace, settings: Settings) -> Program:
     limits = [text.partition("=") for text in args.counter_limit]
     spec = Spec(
         criteria=Criteria(
@@ -209,6 +155,7 @@ def _program(args: argparse.Namespace, settings: Settings) -> Program:
         ranges=True,
         cold_cache=args.cold_cache,
         max_time_ns=max_time_ns,
+        warmup=spec.warmup,
         threshold=settings.threshold,
     )
     counters = parse_counters(args.counters, Path.cwd())
@@ -232,40 +179,3 @@ def _factor(text: str) -> float:
         if 0 < (factor := float(text.strip().removesuffix("x"))) < math.inf:
             return factor
     raise UsageError(f"--min-speedup must be a factor above zero, as in 1.1, not {text!r}.")
-
-
-def _with_next_steps(comparison: Comparison, measured: Run, args: argparse.Namespace) -> Comparison:
-    """Add what was compared, and the commands to paste. Each test's commands act on that test alone."""
-
-    def commands(result: Result) -> dict[str, str]:
-        offered, only = {}, f"--test={result.id}"
-        if result.verdict is not Verdict.MISSING:
-            offered["reproduce"] = _command(args, only, without=["test"])
-        if args.baseline and (result.verdict is not Verdict.ERROR or result.total):
-            prune = ["--prune"] * (result.verdict is Verdict.MISSING)
-            offered["accept"] = _command(args, "--update", *prune, only, without=["test", "strict"])
-        return offered
-
-    tests = {
-        key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=commands(result))
-        for key, result in comparison.tests.items()
-    }
-    settle = _command(args, f"--against={ref_for(comparison.commits[0], Path.cwd())}", without=["baseline"])
-    return replace(
-        comparison,
-        tests=tests,
-        sources=(args.against or str(args.baseline), "the working tree" if args.against else shlex.join(args.command)),
-        commits=(comparison.commits[0], measured.commit),
-        commands={"against": settle, "accept": _command(args, "--update", without=["strict"])} if args.baseline else {},
-    )
-
-
-def _command(args: argparse.Namespace, *more: str, without: Collection[str] = ()) -> str:
-    """The user's command, with some options more or fewer."""
-    options = [
-        f"--{name}" if each is True else f"--{name}={each}"
-        for name, value in _given(args).items()
-        if name not in (*_OUTPUTS, *without)
-        for each in (value if isinstance(value, list) else [value])
-    ]
-    return shlex.join(["rocprof-gate", "run", *more, *options, "--", *args.command])

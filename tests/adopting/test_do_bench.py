@@ -1,0 +1,129 @@
+"""Triton's helpers, from the real wheel, in marked tests and in scripts."""
+
+import shlex
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import pytest_rocprof as rp
+from tests.project import kernel_names
+
+pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton: pip install --no-deps triton")
+
+SWEEP = """
+    import triton_gpu
+    from triton.testing import do_bench
+    def ours(n): kernel(f"ours{n}", n)
+    def theirs(n): kernel("theirs", 2 * n)
+    def sweep():
+        for n in eval(os.environ.get("SIZES", "100, 200")):
+            kernel("prepare")
+            for provider in (ours, theirs):
+                ms = do_bench(lambda: provider(n), return_mode="all")
+                ran(f"{provider.__name__}{n} {len(ms)}")
+"""
+
+
+@pytest.fixture
+def project(project):
+    shutil.copy(Path(__file__).with_name("triton_gpu.py"), project.folder)
+    return project
+
+
+def test_each_call_in_a_marked_test_is_a_case_however_the_helper_was_imported(project):
+    project.write("conftest.py", "import triton_gpu\nfrom triton.testing import do_bench as early")
+    project.tests("""
+        import conftest, functools, inspect, triton, triton_gpu, types
+        pytestmark = pytest.mark.gpu_profile(rounds=5)
+        def gemm(): kernel("gemm")
+
+        def test_imports():
+            from triton.testing import do_bench
+            for helper in (conftest.early, do_bench, triton.testing.do_bench_cudagraph):
+                kernel("outside")
+                helper(gemm)
+            assert list(inspect.signature(do_bench).parameters)[:2] == ["fn", "warmup"]
+
+        def test_gradients():
+            x = types.SimpleNamespace(grad=None)
+            def backward():
+                kernel("backward" if x.grad is None else "accumulate")
+                x.grad = 1
+            ran(f"{MEASURING} {triton.testing.do_bench(backward, 1, 1, [x]) == triton_gpu.EVENT_MS}")
+
+        class Tuner(triton_gpu.Autotuner):
+            def run(self):
+                triton.testing.do_bench(lambda: kernel("trial"))
+                super().run()
+
+        def test_autotuned():
+            triton_gpu.autotuned(lambda: kernel("before"), Tuner)()
+            tuned = triton_gpu.autotuned(gemm)
+            triton.testing.do_bench(lambda: tuned())
+
+        def test_body():
+            test_body.tuned()
+        test_body.tuned = triton_gpu.autotuned(gemm)
+
+        def test_nested(gpu_profile):
+            gpu_profile(lambda: triton.testing.do_bench(gemm))
+            for region in (gpu_profile.region, pytest_rocprof.region):
+                with region("step"):
+                    triton.testing.do_bench(gemm)
+    """)
+    _, entries = project.measure()
+    assert {key: kernel_names(entry) for key, entry in entries.items()} == {
+        "test_imports::gemm(helper=do_bench)": ["gemm"],
+        "test_imports::gemm(helper=do_bench) #2": ["gemm"],
+        "test_imports::gemm(helper=do_bench_cudagraph)": ["gemm"],
+        "test_gradients::backward": ["backward"],
+        "test_autotuned::run": ["gemm"],
+        "test_body": ["gemm"],
+        "test_nested": ["flush", "gemm"],
+        "test_nested::step": ["flush", "gemm"],
+    }
+    assert entries["test_autotuned::run"].processes[0].total.ns.tolist() == [100_000] * 5
+    assert project.ran == ["True False", "False True"]  # In the ordinary run, the time is Triton's own.
+
+
+def test_one_slower_size_fails_its_test_though_another_size_was_inserted(project):
+    project.tests(SWEEP + "    def test_sweep(gpu_profile): sweep()")
+    project.record()
+    done = project.gate(SIZES="50, 100, 200", US_ours200=300).expect(1, "ours(n=200, provider=ours)")
+    changed = {key: verdict for key, verdict in done.verdicts.items() if verdict != "unchanged"}
+    assert changed == {
+        "test_sweep::ours(n=200, provider=ours)": "regressed",
+        "test_sweep::ours(n=50, provider=ours)": "new",
+        "test_sweep::theirs(n=50, provider=theirs)": "new",
+    }
+
+
+def test_a_call_that_the_measuring_process_never_reached_is_no_pass(project):
+    project.tests("""
+        import triton, triton_gpu
+        def gemm(): kernel("gemm")
+        @pytest.mark.gpu_profile
+        def test_sweep():
+            for n in (1, 2):
+                assert triton.testing.do_bench(gemm) == triton_gpu.EVENT_MS
+    """)
+    project.measure(status=4)[0].expect(4, 'never got through "gemm(n=2)"')
+
+
+def test_a_script_is_gated_and_later_processes_measure_only_the_suspect(project):
+    command = ["--", sys.executable, project.tests(SWEEP + "    sweep()", name="bench.py")]
+    options = ["run", "--baseline=base.json", "--processes=2", "--max-time=5ms", "--reference=provider=theirs"]
+    project.cli(*options, *command).expect(0, "2 added")
+    tests = rp.load(project.folder / "base.json").tests
+    assert {key: (entry.case, entry.processes[0].reference.ns[0]) for key, entry in tests.items()} == {
+        "ours::n=100, provider=ours": ("n=100, provider=ours", 200_000),
+        "ours::n=200, provider=ours": ("n=200, provider=ours", 400_000),
+    }
+    done = project.cli(*options, *command, US_ours200=300).expect(1, "ours200 is 50.0% slower")
+    rounds = dict(line.split() for line in project.ran[-4:])
+    assert {name for name, count in rounds.items() if int(count) > 3} == {"ours200", "theirs200"}
+    reproduce = shlex.split(done.out.split("To reproduce: ")[1].split("\n")[0])
+    project.cli(*reproduce[1:]).expect(0, "1 unchanged")
