@@ -27,8 +27,8 @@ _OUR_MODULES = re.compile(
 
 
 def run(module, arguments, cwd, environment, timeout_s):
-    """Like `subprocess.run` with captured text. There is one server for each set of start-up variables."""
-    server = _server(tuple(sorted(startup_variables(environment).items())))
+    """Like `subprocess.run` with captured text."""
+    server = server_for(environment)
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
         request = [module, arguments, str(cwd), environment, out.name, err.name, timeout_s]
         try:
@@ -38,6 +38,11 @@ def run(module, arguments, cwd, environment, timeout_s):
             _server.cache_clear()  # Its late answer must not be taken for the next command's.
             raise
         return subprocess.CompletedProcess([module, *arguments], status, out.read(), err.read())
+
+
+def server_for(environment):
+    """There is one server for each set of the variables that Python reads as it starts."""
+    return _server(tuple(sorted(startup_variables(environment).items())))
 
 
 def startup_variables(environment):

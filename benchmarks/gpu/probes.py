@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from workloads import DEVICE, GPU, NAMES, synchronize, tiny, workload
+from workloads import DEVICE, GPU, NAMES, repeated, synchronize, tiny, workload
 
 EVENT_LAUNCHES, COST_LAUNCHES, COST_REPEATS = 20, 20_000, 3
 
@@ -68,8 +68,8 @@ def events(session):
     """The capture and a pair of events time the very same launches."""
 
     def elapsed_ns(name):
-        launch, times = workload(name), []
-        session.measure(name, lambda: times.append(_elapsed_ns(lambda: [launch() for _ in range(EVENT_LAUNCHES)])), 20)
+        launches, times = repeated(workload(name), EVENT_LAUNCHES), []
+        session.measure(name, lambda: times.append(_elapsed_ns(launches)), 20)
         return times[-20:]
 
     return {name: elapsed_ns(name) for name in NAMES}
@@ -90,7 +90,7 @@ def medians(session):
 def peer_medians():
     def longest_ns(name):
         launch, durations = workload(name), defaultdict(list)
-        for kernel, ns in _torch_profile(lambda: [(launch(), synchronize()) for _ in range(400)]):
+        for kernel, ns in _torch_profile(repeated(lambda: (launch(), synchronize()), 400)):
             durations[kernel].append(ns)
         return max(median(each[-200:]) for each in durations.values() if len(each) >= 200)
 

@@ -32,10 +32,14 @@ def workload(name):
 
 def tiny(launches=1):
     """A function that launches this many of the shortest kernel there is."""
-    one = torch.ones(1, device=DEVICE)
+    return repeated(torch.ones(1, device=DEVICE).neg_, launches)
 
-    def launch():
-        for _ in range(launches):
-            one.neg_()
 
-    return launch
+def repeated(function, times):
+    """It drops each result, so that the outputs do not fill the GPU's memory."""
+
+    def repeat():
+        for _ in range(times):
+            function()
+
+    return repeat

@@ -10,12 +10,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from tests import fork_server
 from tests.standin import install
 
 from .repository import Repository
-
-#: The examples' installs are not run. A project with a file named `broken` fails to build.
-PIP = "import os, sys\nsys.exit(os.path.exists('broken'))\n"
 
 
 @pytest.fixture
@@ -24,10 +22,9 @@ def repository(tmp_path, monkeypatch):
     # The tests may themselves run in CI, whose variables and credentials must not reach the scripts.
     for name in [name for name in os.environ if name.startswith(("GITHUB_", "CI_", "GIT_", "ACTIONS_", "RUNNER_"))]:
         monkeypatch.delenv(name)
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/pip.py").write_text(PIP)
     (tmp_path / "gitconfig").write_text("[user]\nuseConfigOnly = true\n")  # A runner has no git identity.
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("site")), prepend=os.pathsep)
+    monkeypatch.setenv("FORK_SERVER", str(fork_server.server_for(os.environ).pid))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
