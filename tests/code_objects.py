@@ -17,6 +17,18 @@ import zstandard
 FLAGS = {"gfx942": 0x54C, "gfx90a:xnack-": 0x63F, "gfx90a:xnack+": 0x73F, "gfx1100": 0x41, "gfx1250": 0x49}
 AMDGPU, X86_64, CUDA = 224, 62, 190
 PROGBITS, STRTAB, NOTE, NOBITS, DYNSYM = 1, 3, 7, 8, 11
+#: Our name for each member of a kernel's metadata.
+READELF_FIELDS = {
+    "vgprs": "vgpr_count",
+    "agprs": "agpr_count",
+    "sgprs": "sgpr_count",
+    "vgpr_spills": "vgpr_spill_count",
+    "sgpr_spills": "sgpr_spill_count",
+    "scratch_bytes": "private_segment_fixed_size",
+    "lds_bytes": "group_segment_fixed_size",
+    "workgroup_size": "max_flat_workgroup_size",
+    "wave_size": "wavefront_size",
+}
 
 
 def kernel(name="gemm", vgprs=64, spills=0, scratch=0, lds=0, **others):
@@ -137,3 +149,26 @@ def clang(*arguments, cwd, least=19):
     done = subprocess.run([path, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+def by_readelf(library, folder):
+    """Each kernel's name, target and fields. The code objects are found by their magic, not through the bundles."""
+    data, rows = library.read_bytes(), set()
+    readelf = shutil.which("llvm-readelf") or pytest.skip("needs llvm-readelf")
+    for found in re.finditer(rb"\x7fELF\x02\x01\x01\x40", data):
+        table, count = struct.unpack_from("<40xQ12xH", data, found.start())
+        (folder / "one.co").write_bytes(data[found.start() : found.start() + table + 64 * count])
+        text = subprocess.run(
+            [readelf, "--notes", folder / "one.co"], capture_output=True, text=True, check=True
+        ).stdout
+        target = re.search(r"amdhsa\.target:.*?(gfx[^'\s]+)", text)[1]
+        for block in re.split(r"^  - (?=\.)", text, flags=re.MULTILINE)[1:]:
+            values = dict(re.findall(r"^(?:    )?\.(\w+): +(\S+)$", block, re.MULTILINE))
+            rows.add(
+                (
+                    values["name"],
+                    target,
+                    *(int(values[key]) if key in values else None for key in READELF_FIELDS.values()),
+                )
+            )
+    return rows

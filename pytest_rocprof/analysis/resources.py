@@ -159,7 +159,7 @@ def _judge(result_id: str, case: str, old: CompiledKernel | None, new: CompiledK
         return Result(result_id, Verdict.MISSING, case=case, compiled=True)
     if old is None:
         return Result(result_id, Verdict.NEW, reasons=_warnings(new), case=case, compiled=True)
-    if old[2:-1] == new[2:-1]:
+    if old.usage == new.usage:
         return Result(result_id, Verdict.UNCHANGED, case=case, compiled=True)
     worse, better = _changes(old, new)
     doubts = tuple(_doubts(old, new))

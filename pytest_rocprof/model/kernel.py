@@ -63,6 +63,11 @@ class CompiledKernel(NamedTuple):
         """What finds the kernel again in another build. An autotuner's variants of a kernel share it."""
         return _stable(self.name), self.architecture
 
+    @property
+    def usage(self) -> tuple[object, ...]:
+        """Every field but the name, the architecture and the compiler."""
+        return self[2:-1]
+
 
 def full_name(symbol: str) -> str:
     """Demangled."""
@@ -84,8 +89,8 @@ def distinct(kernels: Iterable[CompiledKernel]) -> list[CompiledKernel]:
     """Sorted. Copies of a kernel that use the same resources are one, whichever compilers built them."""
     kept: dict[tuple[object, ...], CompiledKernel] = {}
     for kernel in kernels:
-        if kernel.compiler > kept.setdefault(kernel[:-1], kernel).compiler:
-            kept[kernel[:-1]] = kernel
+        same = (*kernel.key, *kernel.usage)
+        kept[same] = max(kernel, kept[same]) if same in kept else kernel
     try:
         return sorted(kept.values())
     except TypeError:  # Of two variants of a kernel, one lacks a count that the other has.

@@ -60,13 +60,15 @@ class _Document(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     compiler: str
     kernels: list[_Row]
-    gone: list[str] = []
+    gone: list[str] | None = None
 
 
 class Stored(NamedTuple):
     kernels: Kernels
-    #: Only in a saved run: the baseline's tests that the suite no longer has, for `accept --prune`.
+    #: Beside a saved run: the baseline's tests that the suite no longer has, for `accept --prune`.
     gone: Sequence[str] = ()
+    #: Whether the file was written beside a saved run, so that the next save may replace it.
+    replaceable: bool = False
 
 
 def beside(path: Path) -> Path:
@@ -107,14 +109,15 @@ def read_resources(path: Path) -> Stored:
     for row in document.kernels:
         row.compiler = document.compiler if row.compiler is None else row.compiler
         tests[row.test].append(CompiledKernel._make(msgspec.structs.astuple(row)[:-1]))
-    return Stored({test: distinct(kernels) for test, kernels in tests.items()}, document.gone)
+    kernels = {test: distinct(each) for test, each in tests.items()}
+    return Stored(kernels, document.gone or (), replaceable=document.gone is not None)
 
 
 def update_resources(path: Path, change: Callable[[Kernels], Kernels]) -> str:
     """Apply `change` to the baseline as it is now, so that two updates at once lose nothing. Says what changed."""
     with locked(path):
         old = read_resources(path).kernels if path.exists() else {}
-        new = {test: distinct(kernels) for test, kernels in change(old).items() if kernels}
+        new = {test: distinct(map(_under_stable_name, kernels)) for test, kernels in change(old).items() if kernels}
         if new != old:
             replace_text(path, _encode(Stored(new)))
     before, after = _by_key(old), _by_key(new)
@@ -137,12 +140,14 @@ def save_resources(saved: Stored, run_path: Path) -> Path | None:
     """Write them beside a saved run. With none to write, an earlier session's file there is removed."""
     path = beside(run_path)
     with locked(path):
-        if path.exists() and not holds_resources(path):
-            raise InputError(f"{path} is in the way of this run's kernel resources. Save the run under another name.")
+        replaceable = not path.exists() or (holds_resources(path) and read_resources(path).replaceable)
         if not saved.kernels and not saved.gone:
-            path.unlink(missing_ok=True)
+            if replaceable:
+                path.unlink(missing_ok=True)
             return None
-        replace_text(path, _encode(saved))
+        if not replaceable:
+            raise InputError(f"{path} was not saved with a run, and may be a baseline. Save under another name.")
+        replace_text(path, _encode(saved._replace(replaceable=True)))
     return path
 
 
@@ -153,11 +158,15 @@ def read_saved(run_paths: Iterable[Path]) -> Stored:
     return Stored(kernels, sorted({test for part in parts for test in part.gone} - kernels.keys()))
 
 
+def _under_stable_name(kernel: CompiledKernel) -> CompiledKernel:
+    return kernel if kernel.name == kernel.key[0] else kernel._replace(name=kernel.key[0])
+
+
 def _by_key(tests: Kernels) -> Mapping[tuple[str, ...], object]:
     groups: dict[tuple[str, ...], set[object]] = defaultdict(set)
     for test, kernels in tests.items():
         for kernel in kernels:
-            groups[(test, *kernel.key)].add(kernel[2:-1])
+            groups[(test, *kernel.key)].add(kernel.usage)
     return groups
 
 
@@ -168,9 +177,11 @@ def _encode(stored: Stored) -> str:
     for test, kernels in sorted(stored.kernels.items()):
         for kernel in kernels:
             row = _Row(*kernel, test)
-            row.name, row.compiler = kernel.key[0], None if kernel.compiler == usual else kernel.compiler
+            row.compiler = None if kernel.compiler == usual else kernel.compiler
             rows.append(f"\n  {_json(row)}")
-    head = {"format": FORMAT, "version": VERSION, "compiler": usual} | ({"gone": stored.gone} if stored.gone else {})
+    head = {"format": FORMAT, "version": VERSION, "compiler": usual} | (
+        {"gone": stored.gone} if stored.replaceable else {}
+    )
     lines = "".join(f' "{key}": {_json(value)},\n' for key, value in head.items())
     return f'{{\n{lines} "kernels": [{",".join(rows)}\n ]\n}}\n'
 

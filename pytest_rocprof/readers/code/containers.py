@@ -20,7 +20,7 @@ ARCHIVE_MAGIC = b"!<arch>\n"
 _COMPRESSED_HEADERS = {1: ("<I8x", 20), 2: ("<II8x", 24), 3: ("<QQ8x", 32)}
 #: A decompressed bundle that is larger goes to a temporary file.
 _IN_MEMORY_BYTES = 64 << 20
-#: Past `_IN_MEMORY_BYTES`, a bundle may grow by no more than this factor. Real code shrinks by 3 to 100.
+#: Past `_IN_MEMORY_BYTES`, a bundle may grow by no more than this factor.
 MAX_EXPANSION = 1000
 #: zstd can grow 32,768-fold, and its streaming interface cannot limit the output, so the input comes in small steps.
 _STEP_BYTES = 2048

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_rocprof.store.resources import read_resources
+from pytest_rocprof.readers.code import read_paths
+from pytest_rocprof.store.resources import read_resources, record_tests
 
 from ...code_objects import code_object, kernel
 
@@ -49,7 +50,8 @@ def suite(project):
 
 @pytest.fixture
 def baselined(suite):
-    suite.record()
+    tests = {f"test_code.py::test_{name}": read_paths([suite.folder / f"{name}.hsaco"]) for name in ("gemm", "norm")}
+    record_tests(suite.folder / "gpu-baselines/resources.json", tests)
     return suite
 
 
@@ -177,6 +179,16 @@ def test_accept_prunes_what_the_saved_run_found_missing(baselined):
     baselined.gate("--rocprof-save=run.json").expect(0)
     baselined.cli("accept", "run.json", "--prune").expect(0, "1 pruned")
     assert list(stored(baselined)) == ["test_gemm"]
+
+
+def test_saving_replaces_an_earlier_save_but_never_a_baseline(baselined):
+    saved = baselined.folder / "run.resources.json"
+    baselined.pytest("--rocprof-save=run.json").expect(0)
+    baselined.pytest("--rocprof-save=run.json", "-k", "gemm").expect(0)
+    assert list(stored(baselined, saved.name)) == ["test_gemm"]
+    saved.write_text((baselined.folder / "gpu-baselines/resources.json").read_text())
+    baselined.pytest("--rocprof-save=run.json", "-k", "gemm").expect(4, "may be a baseline")
+    assert list(stored(baselined, saved.name)) == ["test_gemm", "test_norm"]
 
 
 def test_one_parameter_can_be_accepted_alone(project):

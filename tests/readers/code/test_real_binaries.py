@@ -1,9 +1,5 @@
 """Binaries from real compilers, checked against what LLVM's own tools say of them."""
 
-import re
-import shutil
-import struct
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,19 +7,8 @@ import pytest
 from pytest_rocprof.errors import InputError
 from pytest_rocprof.readers.code import read_paths
 
-from ...code_objects import clang
+from ...code_objects import READELF_FIELDS, by_readelf, clang
 
-_FIELDS = {
-    "vgprs": "vgpr_count",
-    "agprs": "agpr_count",
-    "sgprs": "sgpr_count",
-    "vgpr_spills": "vgpr_spill_count",
-    "sgpr_spills": "sgpr_spill_count",
-    "scratch_bytes": "private_segment_fixed_size",
-    "lds_bytes": "group_segment_fixed_size",
-    "workgroup_size": "max_flat_workgroup_size",
-    "wave_size": "wavefront_size",
-}
 HIP = """
 struct dim3 { unsigned x, y, z; };
 extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
@@ -37,27 +22,8 @@ template __attribute__((global)) void NAME<1024>(float*);
 """
 
 
-def by_readelf(library, folder):
-    """Each kernel's name, target and fields. The code objects are found by their magic, not through the bundles."""
-    data, rows = library.read_bytes(), set()
-    readelf = shutil.which("llvm-readelf") or pytest.skip("needs llvm-readelf")
-    for found in re.finditer(rb"\x7fELF\x02\x01\x01\x40", data):
-        table, count = struct.unpack_from("<40xQ12xH", data, found.start())
-        (folder / "one.co").write_bytes(data[found.start() : found.start() + table + 64 * count])
-        text = subprocess.run(
-            [readelf, "--notes", folder / "one.co"], capture_output=True, text=True, check=True
-        ).stdout
-        target = re.search(r"amdhsa\.target:.*?(gfx[^'\s]+)", text)[1]
-        for block in re.split(r"^  - (?=\.)", text, flags=re.MULTILINE)[1:]:
-            values = dict(re.findall(r"^(?:    )?\.(\w+): +(\S+)$", block, re.MULTILINE))
-            rows.add(
-                (values["name"], target, *(int(values[key]) if key in values else None for key in _FIELDS.values()))
-            )
-    return rows
-
-
 def by_us(library):
-    return {(k.name, k.architecture, *(getattr(k, field) for field in _FIELDS)) for k in read_paths([library])}
+    return {(k.name, k.architecture, *(getattr(k, field) for field in READELF_FIELDS)) for k in read_paths([library])}
 
 
 def test_every_field_of_debians_rocrand_is_as_llvm_readelf_shows_it(tmp_path):

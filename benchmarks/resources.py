@@ -1,0 +1,61 @@
+"""Time `rocprof-gate resources` on a large library, and compare every field with what llvm-readelf prints.
+
+usage: python benchmarks/resources.py [/usr/lib/x86_64-linux-gnu/librocsparse.so.0]
+
+The default is Debian's librocsparse0. The peer is `llvm-readelf --notes` on each code object, without the time that
+it takes to cut them out or to parse the text; it cannot read compressed bundles. Exits 1 if a field differs, or if a
+command takes over 10 s or 500 MB.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.code_objects import READELF_FIELDS, by_readelf
+
+MOST_SECONDS, MOST_MEGABYTES = 10, 500
+
+
+def cost(arguments, output):
+    """CPU seconds and peak megabytes."""
+    with output.open("wb") as file:
+        process = subprocess.Popen([sys.executable, "-m", "pytest_rocprof", "resources", *arguments], stdout=file)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"rocprof-gate exited with status {process.returncode}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def main():
+    library = Path(sys.argv[1] if sys.argv[1:] else "/usr/lib/x86_64-linux-gnu/librocsparse.so.0")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        baseline = f"--baseline={folder / 'baseline.json'}"
+        commands = {"list": [], "json": ["--format=json"], "update": [baseline, "--update"], "gate": [baseline]}
+        costs = {label: cost([library, *options], folder / label) for label, options in commands.items()}
+        start = children_seconds()
+        expected = by_readelf(library, folder)
+        peer_seconds = children_seconds() - start
+        rows = json.loads((folder / "json").read_bytes())["kernels"]
+    found = {tuple(row[key] for key in ("name", "architecture", *READELF_FIELDS)) for row in rows}
+    print(f"{library.stat().st_size / 1e6:,.0f} MB, {len(found):,} kernels, {len(found ^ expected):,} rows differ")
+    print(f"llvm-readelf  {peer_seconds:5.1f} s")
+    for label, (seconds, megabytes) in costs.items():
+        print(f"{label:12}  {seconds:5.1f} s  {seconds / peer_seconds:.2f} of the peer  {megabytes:.0f} MB")
+    return found != expected or any(s > MOST_SECONDS or mb > MOST_MEGABYTES for s, mb in costs.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
