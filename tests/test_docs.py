@@ -90,7 +90,7 @@ def test_the_python_example_and_the_format_example_work_together(tmp_path, monke
     exec(*blocks("options.md", "python"), {})
     assert capsys.readouterr().out == "passed\n"
     (entry,) = rp.load("both.json").tests.values()
-    assert [process.total.ns.tolist() for process in entry.processes] == [[91_200, 91_240, 91_400]] * 2
+    assert [process.total.ns.tolist() for process in entry.processes] == [[91_200, 91_240, 91_400]]
 
 
 def test_the_example_reader_is_found_through_its_entry_point(project):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
@@ -22,8 +22,8 @@ BANDS = range(ERROR + MEAN + 1, ERROR + MEAN + 11)
 _QUANTILES = np.array([0.05, 0.5, 0.95, 0.99])
 #: Converting ticks to nanoseconds moves a duration by up to this.
 ROUNDING_NS = 2
-#: Bounds the memory of one batch.
-_BATCH_VALUES = 2**20
+#: A batch of this size stays in the processor's cache.
+_BATCH_VALUES = 2**17
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -58,12 +58,20 @@ def positions_by(keys: Iterable[_Key]) -> dict[_Key, list[int]]:
 def describe(samples: Sequence[Samples]) -> Floats:
     """One row for each of `samples`. Those of one size are done together, as a suite has a great many."""
     table = np.empty((len(samples), BANDS.stop))
-    for (count, kept), positions in positions_by((each.count, len(each.ns)) for each in samples).items():
-        step = max(1, _BATCH_VALUES // kept)
-        for batch in (positions[start : start + step] for start in range(0, len(positions), step)):
-            values = np.concatenate([samples[position].ns for position in batch]).reshape(-1, kept)
-            table[batch] = _describe_alike(values.astype(np.float64), count)
+    arrays = [each.ns for each in samples]
+    sizes = np.array([[each.count for each in samples], list(map(len, arrays))], np.int64)
+    order = np.lexsort(sizes)
+    for alike in np.split(order, np.flatnonzero(np.diff(sizes[:, order]).any(axis=0)) + 1) if samples else ():
+        count, kept = sizes[:, alike[0]].tolist()
+        for batch in _batches(alike.tolist(), kept):
+            values = np.concatenate([arrays[position] for position in batch], dtype=np.float64)
+            table[batch] = _describe_alike(values.reshape(-1, kept), count)
     return table
+
+
+def _batches(positions: list[int], values_each: int) -> Iterator[list[int]]:
+    step = max(1, _BATCH_VALUES // values_each)
+    return (positions[start : start + step] for start in range(0, len(positions), step))
 
 
 def _describe_alike(values: Floats, count: int) -> Floats:
@@ -107,39 +115,48 @@ def pool(samples: Sequence[Samples]) -> Samples:
     return Samples(np.interp(kept_ranks(count, len(values)), ranks, values[order]).round().astype(np.int64), count)
 
 
-def mann_whitney(before: Sequence[Samples], after: Sequence[Samples]) -> tuple[float, float]:
-    """The p-values that `after` is slower, and that it is faster.
+def mann_whitney(pairs: Sequence[tuple[Sequence[Samples], Sequence[Samples]]]) -> list[tuple[float, float]]:
+    """For each series, given its processes before and after: the p-values that its launches got slower, and faster.
 
-    As scipy's asymptotic test, with its corrections for ties and continuity, at a tenth of the cost of a call.
+    This is scipy's asymptotic test, with its corrections for ties and continuity, for many series at once.
     """
-    old, new = _launches(before), _launches(after)
-    pairs, size = len(old) * len(new), len(old) + len(new)
+    found = [(1.0, 1.0)] * len(pairs)
+    shapes = ((len(old), *[(each.count, len(each.ns)) for each in (*old, *new)]) for old, new in pairs)
+    for alike in positions_by(shapes).values():
+        before, after = pairs[alike[0]]
+        starts = np.cumsum([0, *(len(each.ns) for each in (*before, *after))])
+        even = np.concatenate(
+            [n + _evenly(s.count, len(s.ns)) for n, s in zip(starts, (*before, *after), strict=False)]
+        )
+        old, size = int(starts[len(before)]), len(even)
+        for batch in _batches(alike, size):
+            launches = np.concatenate([each.ns for n in batch for side in pairs[n] for each in side], dtype=np.int64)
+            excess, scale = _rank_sums(launches.reshape(-1, size)[:, even], old)
+            for position, u, s in zip(batch, excess.tolist(), scale.tolist(), strict=True):
+                if s:
+                    found[position] = math.erfc((u - 0.5) / s) / 2, math.erfc((-u - 0.5) / s) / 2
+    return found
+
+
+def _rank_sums(launches: Ints, old: int) -> tuple[Floats, Floats]:
+    """U less its mean, and the square root of twice its variance. Each row has the `old` launches first."""
+    size = launches.shape[1]
+    new, place = size - old, np.arange(size)
     # The lowest bit tells the sides apart, so that one sort ranks both.
-    keys = np.concatenate([old * 2, new * 2 + 1])
-    keys.sort()
-    values = keys >> 1
-    edges = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [size]])
-    if len(edges) == 2:
-        return 1.0, 1.0
-    starts, ends = edges[:-1], edges[1:]
-    rank_sum = int(np.add.reduceat(keys & 1, starts) @ (starts + ends + 1)) / 2
-    excess = rank_sum - len(new) * (len(new) + 1) / 2 - pairs / 2
-    ties = float(((ends - starts).astype(np.float64) ** 3).sum()) - size
-    scale = math.sqrt(pairs / 6 * (size + 1 - ties / (size * (size - 1))))
-    return math.erfc((excess - 0.5) / scale) / 2, math.erfc((-excess - 0.5) / scale) / 2
+    keys = np.sort(launches * 2 + (place >= old), axis=1)
+    differs = np.diff(keys >> 1, axis=1, prepend=-1, append=-1) != 0
+    first = np.maximum.accumulate(place * differs[:, :-1], axis=1)
+    last = size - 1 - np.maximum.accumulate(place * differs[:, :0:-1], axis=1)[:, ::-1]
+    rank_sum = ((keys & 1) * (first + last + 2)).sum(axis=1) / 2
+    ties = ((last - first + 1.0) ** 2 - 1).sum(axis=1)
+    variance = old * new / 6 * (size + 1 - ties / (size * (size - 1)))
+    return rank_sum - new * (size + 1) / 2, np.sqrt(np.maximum(variance, 0)) * (first[:, -1] > 0)
 
 
 def timer_step_ns(samples: Sequence[Samples]) -> int:
     """The smallest gap between durations, rounding aside; 0 if they are all alike."""
     gaps = np.diff(np.unique(np.concatenate([each.ns for each in samples])))
     return int(min(gaps[gaps > ROUNDING_NS], default=0))
-
-
-def _launches(processes: Sequence[Samples]) -> Ints:
-    return np.concatenate(
-        [each.ns if len(each.ns) == each.count else each.ns[_evenly(each.count, len(each.ns))] for each in processes],
-        dtype=np.int64,
-    )
 
 
 @lru_cache(maxsize=1024)

@@ -44,9 +44,8 @@ class Samples:
 
     @property
     def median(self) -> float:
-        if len(self.ns) < self.count:
-            return float(self.quantiles(0.5))
-        return (int(self.ns[(self.count - 1) // 2]) + int(self.ns[self.count // 2])) / 2
+        below, above = _middle(self.count, len(self.ns))
+        return (int(self.ns[below]) + int(self.ns[above])) / 2
 
     def thinned(self, keep: int) -> Samples:
         """At most `keep` values. Samples from a file were thinned already, and stay as they are."""
@@ -78,3 +77,9 @@ def kept_ranks(count: int, keep: int) -> Ints:
         ranks = np.sort(np.concatenate([fixed, spread]))
     ranks.flags.writeable = False
     return ranks
+
+
+@lru_cache(maxsize=1024)
+def _middle(count: int, kept: int) -> list[int]:
+    """Where the one or two middle values are held. Thinning always keeps them."""
+    return [int(np.searchsorted(kept_ranks(count, kept), rank)) for rank in ((count - 1) // 2, count // 2)]

@@ -33,7 +33,9 @@ def test_the_standard_error_of_a_median_matches_theory():
 def test_mann_whitney_is_scipys(sizes, tick, factor):
     rng = np.random.default_rng(sizes)
     old, new = ((rng.normal(5000 * f, 60, (2, n)) // tick).astype(int) for n, f in zip(sizes, (1, factor), strict=True))
-    ours = mann_whitney([Samples.of(row) for row in old], [Samples.of(row) for row in new])
+    sides = [Samples.of(row) for row in old], [Samples.of(row) for row in new]
+    ours, swapped, again = mann_whitney([sides, sides[::-1], sides])
+    assert ours == again == pytest.approx(swapped[::-1])
     if np.ptp(np.concatenate([old, new], axis=None)) == 0:
         assert ours == (1, 1)
         return
@@ -44,7 +46,7 @@ def test_mann_whitney_is_scipys(sizes, tick, factor):
 
 def test_thinning_does_not_make_samples_rank_slower():
     processes = [Samples.of(row) for row in np.random.default_rng(0).lognormal(10, 0.1, (10, 2000))]
-    p_slower, _ = mann_whitney(processes, [samples.thinned(32) for samples in processes])
+    ((p_slower, _),) = mann_whitney([(processes, [samples.thinned(32) for samples in processes])])
     assert p_slower == pytest.approx(0.5, abs=0.1)
 
 

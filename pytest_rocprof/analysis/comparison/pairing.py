@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
 from ...model.kernel import Kernel
@@ -33,8 +32,7 @@ class Track(NamedTuple):
     kernels: tuple[Kernel, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(NamedTuple):
     name: str
     kind: Literal["total", "busy", "host", "kernel", "copy"]
     old: Track | None
@@ -61,14 +59,16 @@ def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
         pairs.append(whole("host"))
 
     kernels = [by_key([process.kernels for process in entry.processes]) for entry in (old, new)]
+    rounds = [tuple(process.rounds for process in entry.processes) for entry in (old, new)]
     steady = {k for k, found in kernels[1].items() if len(found) == len(new.processes)}
     if old.processes:
         steady = {k for k in steady if len(kernels[0].get(k, ())) == len(old.processes)}
     for name, before, after in pair_kernels(kernels[0], kernels[1], steady):
-        own = next((value for glob, value in criteria.kernel_thresholds if matches(name, glob)), None)
+        globs = criteria.kernel_thresholds
+        own = next((value for glob, value in globs if matches(name, glob)), None) if globs else None
         tracks = (
-            _kernel_track(old, before, kernels[0]) if old.processes else None,
-            _kernel_track(new, after, kernels[1]),
+            _kernel_track(old, before, kernels[0], rounds[0]) if old.processes else None,
+            _kernel_track(new, after, kernels[1], rounds[1]),
         )
         pairs.append(Pair(name, "kernel", *tracks, threshold if own is None else own, floor_ns, own is not None))
 
@@ -119,10 +119,13 @@ def by_key(processes: Sequence[Mapping[_Key, Samples]]) -> dict[_Key, dict[int, 
     return found
 
 
-def _kernel_track(entry: Entry, shapes: list[Kernel], found: Mapping[Kernel, Mapping[int, Samples]]) -> Track | None:
+def _kernel_track(
+    entry: Entry, shapes: list[Kernel], found: Mapping[Kernel, Mapping[int, Samples]], rounds: tuple[int, ...]
+) -> Track | None:
     if len(shapes) == 1:
         samples = found[shapes[0]]
-        return Track(tuple(samples.values()), tuple([entry.processes[i].rounds for i in samples]), entry, (shapes[0],))
+        held = rounds if len(samples) == len(rounds) else tuple(rounds[position] for position in samples)
+        return Track(tuple(samples.values()), held, entry, (shapes[0],))
     shapes = sorted(shapes, key=lambda shape: (-sum(each.count for each in found[shape].values()), shape))
     pieces = [[found[shape][i] for shape in shapes if i in found[shape]] for i in range(len(entry.processes))]
     return _track(entry, pieces, tuple(shapes))

@@ -170,6 +170,5 @@ def _comparison(
 
 
 def worst_first(result: Result) -> tuple[int, bool, float, str]:
-    series = filter(None, (result.total, result.busy, result.host, *result.kernels, *result.copies))
-    worst = max((each.change or 0 for each in series if each.verdict is Verdict.REGRESSED), default=0)
+    worst = max((each.change or 0 for each in result.series if each.verdict is Verdict.REGRESSED), default=0)
     return RANK[result.verdict], not result.looks_slower, -worst, result.id

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
 from ...model.device import Device
 from ...model.kernel import Kernel, Resources
+from ...model.run import collector_paused
 from ...model.samples import Samples
 from ..samples import mann_whitney
 from ..verdict.schedule import Plan
@@ -51,7 +52,8 @@ class Settings:
         return Plan(self.processes, self.max_processes)
 
 
-@dataclass(frozen=True)
+# A large suite has tens of thousands of sides and series, and frozen ones take three times as long to make.
+@dataclass(slots=True)
 class Side:
     """One series in the baseline or in the current run."""
 
@@ -74,7 +76,7 @@ class Side:
         return self.launches * self.mean_ns
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Series:
     """The verdict on a test's total, one of its kernels, or its copies in one direction."""
 
@@ -105,9 +107,7 @@ class Series:
     @property
     def p_value(self) -> float | None:
         """The Mann-Whitney test over the launches. It decides nothing, as it takes no account of processes."""
-        if not self.before or not self.after:
-            return None
-        return mann_whitney(self.before.processes, self.after.processes)[self.verdict is Verdict.IMPROVED]
+        return _launch_p_values([self]).get(id(self))
 
 
 @dataclass(frozen=True)
@@ -163,6 +163,10 @@ class Result:
     #: It judges a kernel's compiled resources, and has no times.
     compiled: bool = False
 
+    @property
+    def series(self) -> list[Series]:
+        return [each for each in (self.total, self.busy, self.host, *self.kernels, *self.copies) if each]
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -202,6 +206,7 @@ class Comparison:
         verdicts = [result.verdict for result in self.tests.values()]
         return {verdict: verdicts.count(verdict) for verdict in Verdict}
 
+    @collector_paused()
     def to_dict(self) -> dict[str, Any]:
         """The comparison as JSON values, as schemas/comparison.schema.json describes them."""
         return _comparison_json(self)
@@ -213,6 +218,7 @@ FORMAT_VERSION = 1
 
 def _comparison_json(comparison: Comparison) -> dict[str, Any]:
     settings, device = comparison.settings, comparison.device
+    p_values = _launch_p_values(each for result in comparison.tests.values() for each in result.series)
     return {
         "format": "pytest-rocprof-comparison",
         "version": FORMAT_VERSION,
@@ -233,21 +239,32 @@ def _comparison_json(comparison: Comparison) -> dict[str, Any]:
         "commands": dict(comparison.commands),
         "ungated": dict(comparison.ungated),
         "tests": {
-            test_id: _result_json(result, comparison.fails(result)) for test_id, result in comparison.tests.items()
+            test_id: _result_json(result, comparison.fails(result), p_values)
+            for test_id, result in comparison.tests.items()
         },
     }
 
 
-def _result_json(result: Result, fails: bool) -> dict[str, Any]:
+def _launch_p_values(every: Iterable[Series]) -> dict[int, float]:
+    """By the `id` of each series that has both sides."""
+    paired = [(each, (each.before.processes, each.after.processes)) for each in every if each.before and each.after]
+    both_ways = zip(paired, mann_whitney([sides for _, sides in paired]), strict=True)
+    return {id(each): p_values[each.verdict is Verdict.IMPROVED] for (each, _), p_values in both_ways}
+
+
+def _result_json(result: Result, fails: bool, p_values: Mapping[int, float]) -> dict[str, Any]:
+    def as_json(series: Series) -> dict[str, Any]:
+        return _series_json(series, p_values.get(id(series)))
+
     return {
         "verdict": result.verdict.value,
         "fails": fails,
         "looks_slower": result.looks_slower,
-        "total": result.total and _series_json(result.total),
-        "busy": result.busy and _series_json(result.busy),
-        "host": result.host and _series_json(result.host),
-        "kernels": [_series_json(series) for series in result.kernels],
-        "copies": [_series_json(series) for series in result.copies],
+        "total": result.total and as_json(result.total),
+        "busy": result.busy and as_json(result.busy),
+        "host": result.host and as_json(result.host),
+        "kernels": [as_json(series) for series in result.kernels],
+        "copies": [as_json(series) for series in result.copies],
         "reasons": list(result.reasons),
         "causes": list(result.causes),
         "notes": list(result.notes),
@@ -264,7 +281,7 @@ def _result_json(result: Result, fails: bool) -> dict[str, Any]:
     }
 
 
-def _series_json(series: Series) -> dict[str, Any]:
+def _series_json(series: Series, p_value: float | None) -> dict[str, Any]:
     return {
         "name": series.name,
         "verdict": series.verdict.value,
@@ -272,7 +289,7 @@ def _series_json(series: Series) -> dict[str, Any]:
         "threshold": series.threshold,
         "change": finite(series.change),
         "interval": series.interval and [finite(end) for end in series.interval],
-        "p_value": finite(series.p_value),
+        "p_value": finite(p_value),
         "deciding_p_value": finite(series.deciding_p_value),
         "detectable": finite(series.detectable),
         "noise": finite(series.noise),
