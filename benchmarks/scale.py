@@ -73,16 +73,18 @@ def checkout(ref: str, folder: Path) -> Path:
     return folder
 
 
-def stored(tests: int, folder: Path, earlier: Path) -> list[object]:
+def stored(tests: int, folder: Path, earlier: Path) -> list[list[object]]:
     files = [folder / "baseline.json", folder / "current.json"]
     for seed, file in enumerate(files, 1):
         rp.save(suite(tests, seed), file)
         # These runs use nothing that format 2 added, so both commits can read the same files.
         file.write_text(file.read_text().replace('"version": 2', '"version": 1', 1))
-    compare = ["-m", "pytest_rocprof", "compare", *files]
-    ours, theirs = seconds(*compare, cwd=folder), seconds(*compare, cwd=folder, code=earlier)
-    parse = seconds("-c", PARSE, *files, cwd=folder)
-    return [tests, files[0].stat().st_size / 1e6, ours, theirs, ours / theirs, parse, ours / parse]
+    parse, rows = seconds("-c", PARSE, *files, cwd=folder), []
+    for form in ("table", "json"):
+        compare = ["-m", "pytest_rocprof", "compare", *files, f"--format={form}"]
+        ours, theirs = seconds(*compare, cwd=folder), seconds(*compare, cwd=folder, code=earlier)
+        rows.append([tests, files[0].stat().st_size / 1e6, form, ours, theirs, ours / theirs, parse])
+    return rows
 
 
 def measured(tests: int, folder: Path) -> list[object]:
@@ -122,8 +124,8 @@ def main() -> None:
         folder = Path(name)
         earlier = checkout(args.against, folder / ".earlier")
         show(
-            ["Tests", "MB", "rocprof-gate compare (s)", f"At {args.against} (s)", "Ratio", "json.loads (s)", "Ratio"],
-            [stored(n, folder, earlier) for n in (100, 1000)],
+            ["Tests", "MB", "Output", "rocprof-gate compare (s)", f"At {args.against} (s)", "Ratio", "json.loads (s)"],
+            [row for n in (100, 1000) for row in stored(n, folder, earlier)],
         )
         if args.only_compare:
             return

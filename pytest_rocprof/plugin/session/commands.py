@@ -37,7 +37,7 @@ def with_commands(
         only = f"--rocprof-update-only={typeable_id(result.id)}"
         if result.verdict is Verdict.MISSING:
             # One process is enough to learn which device's baseline is meant.
-            prune = _command(*config.args, *update, "--rocprof-prune", only, "--rocprof-processes=1")
+            prune = _command(*_typed_paths(config), *update, "--rocprof-prune", only, "--rocprof-processes=1")
             return {"accept": prune} if accepts else {}
         owner = owners.get(result.id, result.id)
         selector = _selector(owner)
@@ -54,13 +54,9 @@ def with_commands(
         key: result if result.verdict is Verdict.UNCHANGED else replace(result, commands=commands(result))
         for key, result in comparison.tests.items()
     }
-    filters = [
-        word
-        for flag, text in (("-k", config.option.keyword), ("-m", config.option.markexpr))
-        if text
-        for word in (flag, text)
-    ]
-    for_all = {"accept": _command(*config.args, *filters, *update, *counts)} if accepts else {}
+    filters = ["-k", config.option.keyword] if config.option.keyword else []
+    filters += ["-m", config.option.markexpr] if config.option.markexpr and "-m" not in common else []
+    for_all = {"accept": _command(*_typed_paths(config), *filters, *update, *counts)} if accepts else {}
     if comparison.unconfirmed and gates:
         selectors = (_selector(owners.get(result.id, result.id)) for result in comparison.unconfirmed)
         ref = ref_for(comparison.commits[0], config.rootpath)
@@ -91,6 +87,14 @@ def _selection_options(config: pytest.Config) -> list[str]:
     return [*words, "-m", option.markexpr] if overridden else words
 
 
+def _typed_paths(config: pytest.Config) -> list[str]:
+    """The paths on the command line, made relative so that the command also works in another checkout."""
+    typed = config.args if config.args_source is config.ArgsSource.ARGS else []
+    parts = [argument.partition("::") for argument in typed]
+    start = config.invocation_params.dir
+    return [(os.path.relpath(path, start) if os.path.isabs(path) else path) + "".join(rest) for path, *rest in parts]
+
+
 def _selector(test_id: str) -> str:
     """The node id, or that of the whole function where pytest would not find the test by its id."""
     if OMITTED in test_id or "{" in test_id or typeable_id(test_id) != test_id:
@@ -106,6 +110,6 @@ def _arguments(selectors: Iterable[str], config: pytest.Config) -> list[str]:
         parts = list(dict.fromkeys((file, "", "") for file, _, _ in parts))
     # pytest refuses a path that holds a bracket.
     if len(parts) > _MOST_ARGUMENTS or any("[" in file for file, _, _ in parts):
-        return list(config.args)
+        return _typed_paths(config)
     start = config.invocation_params.dir
     return [os.path.relpath(config.rootpath / file, start) + separator + name for file, separator, name in parts]

@@ -32,6 +32,7 @@ def test_the_command_under_a_test_accepts_that_test_alone(project):
     project.record("-m", "gpu")
     done = project.gate("-m", "gpu", US_k=200).expect(1, "6 failed")
     assert done.out.index("To reproduce: ") < done.out.index("To accept: ")
+    assert done.report["commands"]["accept"] == "pytest --rocprof-update -m gpu"
     for name in ("test_a", "test_text[*]", "test_text[it's [a] {set}]", "test_regions::m=1"):
         before = project.baseline
         project.pytest(*printed(done, name, "accept"), "--rocprof-processes=1", US_k=200).expect(0, "1 rewritten")
