@@ -55,8 +55,11 @@ def render(comparison: Comparison, *, warn_only: bool = False) -> str:
     for number, error in enumerate(comparison.errors, 1):
         case = ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name=f"comparison error {number}")
         _conclude(case, "error", printable(error, lines=True))
-    for result in comparison.tests.values():
+    results, left_out = overview.without_bulk(list(comparison.tests.values()))
+    for result in results:
         _case(suite, result, comparison, warn_only)
+    if left_out:
+        ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name=f"{left_out} more unchanged kernels")
     suite.set("tests", str(len(suite.findall("testcase"))))
     for tag, attribute in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))

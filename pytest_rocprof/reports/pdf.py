@@ -69,7 +69,7 @@ def render_profile(measured: Comparison) -> bytes:
     for result in single:
         found = wording.rows(result, measured)
         body = [[_text(label), *wording.profile_cells(series, measured.backend)] for label, series in found]
-        story += [_text(result.id, _HEADING), *map(_text, wording.pairs(result.figures))]
+        story += [_text(result.id, _HEADING), *map(_text, wording.pairs(wording.figures(result, measured)))]
         story += [_table(header, body, [473, 70, 70, 70, 80][: len(header)])] if body else []
     return _document(f"Measured {plural(len(measured.tests), 'test')}, with no baseline", measured, story)
 

@@ -20,6 +20,7 @@ from .text import clip, log_safe, printable
 _SERIES_SHOWN, _TESTS_SHOWN, _DETAILS_SHOWN, _PROFILES_SHOWN, _KERNELS_SHOWN = 5, 10, 10, 50, 10
 _SWEEPS_SHOWN, _CASES_SHOWN, _ID_WIDTH = 5, 20, 200
 _MORE = "-v or a report lists them all"
+_COMPILED = "Kernel resources"
 _TITLES = {
     "error": "Could not be judged",
     "regressed": "Regressed",
@@ -40,9 +41,12 @@ def failure_message(result: Result, comparison: Comparison, *, region: str = "")
     """
     found = wording.rows(result, comparison)
     gist = wording.gist(result, found)
-    part = "Kernel" if result.compiled else "Case" if result.case else "Region"
-    name = printable(result.case or region)
-    first = f"{f'{part} {name}: ' if name else ''}{_opening(result, found, comparison)}: {gist}"
+    name, opening = printable(result.case or region), _opening(result, found, comparison)
+    if name and result.compiled:
+        opening = f"{name} {opening.removeprefix(_COMPILED).strip()}"
+    elif name:
+        opening = f"{'Case' if result.case else 'Region'} {name}: {opening}"
+    first = f"{opening}: {gist}"
     return log_safe("\n".join([first, *_details(result, found, comparison, said=gist)]))
 
 
@@ -86,7 +90,7 @@ def run_table(run: Run, *, verbose: bool = False) -> str:
 
 
 def _opening(result: Result, found: list[Row], comparison: Comparison) -> str:
-    subject = "Kernel resources" if result.compiled else wording.time_name(comparison)
+    subject = _COMPILED if result.compiled else wording.time_name(comparison)
     if result.verdict is Verdict.ERROR:
         return f"{subject} could not be judged"
     if result.verdict is Verdict.REGRESSED:
@@ -111,7 +115,8 @@ def _details(result: Result, found: list[Row], comparison: Comparison, said: str
     if hidden := sum(row.series.kind != "total" for row in blamed[_SERIES_SHOWN:]):
         blocks.append([f"... and {hidden:,} more {result.verdict.value}; a report lists them all"])
     blocks.append(_replaced(wording.replaced_kernels(result, found)))
-    for title, values in (("Differences in the environment:", result.environment), ("Figures:", result.figures)):
+    figures = wording.figures(result, comparison)
+    for title, values in (("Differences in the environment:", result.environment), ("Figures:", figures)):
         blocks.append([title, *_indent(wording.pairs(values))] if values else [])
     blocks.append(list(filter(None, [wording.speedup(result), *overview.own_notes(result, comparison)])))
     blocks.append([f"{purpose}: {command}" for purpose, command in wording.commands(result)])
@@ -201,7 +206,7 @@ def _profile(result: Result, measured: Comparison, verbose: bool) -> list[str]:
     lines = [_table([header, *body])] if shown else []
     lines += [f"... and {plural(len(hidden), 'more kernel')} ({_MORE})"] if hidden else []
     lines += [f"{label}: {counters}" for label, series in shown if (counters := _counters(series))]
-    lines += ["; ".join(wording.pairs(result.figures)), wording.speedup(result)]
+    lines += ["; ".join(wording.pairs(wording.figures(result, measured))), wording.speedup(result)]
     return lines + [f"{result.verdict.value}: {reason}" for reason in result.reasons]
 
 

@@ -66,6 +66,7 @@ def test_a_failure_does_not_hide_what_looks_slower(verdict, headline):
 @pytest.mark.parametrize("kind", ALL)
 def test_a_cpu_has_no_gpu_time(read, kind):
     result = make.result("t", Verdict.REGRESSED, 0.5, busy=make.series("busy", Verdict.REGRESSED, 0.2, "busy"))
+    result = replace(result, figures={"GPU busy": ("90%", "80%")})
     text = read(kind, replace(make.comparison(result, backend="opencl"), device=cpu_device()))
     assert "CPU time" in text
     assert "GPU" not in text
@@ -93,6 +94,15 @@ def test_compiled_kernels_are_reported_without_times(read, kind):
     assert "VGPR spills rose from 0 to 12" in text
     assert kind == "annotations" or "1 of 2 kernels regressed" in text
     assert not re.search("GPU time|threshold|Before|90% interval", text)
+
+
+@pytest.mark.parametrize("kind", [".html", ".xml"])
+def test_a_large_library_lists_its_changes_and_counts_most_other_kernels(read, kind):
+    quiet = [make.compiled(Verdict.UNCHANGED, f"k{n}") for n in range(1234)]
+    text = read(kind, make.comparison(make.compiled(), *quiet, backend="resources"))
+    assert "gemm [gfx942]" in text
+    assert "k1000" not in text
+    assert re.search("234 (more )?unchanged kernels", text)
 
 
 def test_a_pass_says_what_it_could_have_missed():

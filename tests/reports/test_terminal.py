@@ -68,6 +68,11 @@ def test_a_failure_names_its_case_and_gives_its_speed_up():
     assert "Speed-up over the reference: 1.50x (90% interval 1.40x to 1.60x, was 1.70x, minimum 1.10x)" in text
 
 
+def test_a_failure_names_its_region_or_its_compiled_kernel():
+    assert failure_message(make.slower(), make.mixed(), region="forward").startswith("Region forward: GPU time")
+    assert message(replace(make.compiled(), case="gemm [gfx942]")).startswith("gemm [gfx942] regressed: VGPR spills")
+
+
 def test_replaced_kernels_are_a_table_under_the_cause():
     text = message(make.replaced())
     assert text.splitlines()[2] == "1 kernel was replaced by 2"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from ...analysis.comparison.values import Comparison, Result, Verdict
@@ -17,6 +17,8 @@ AGAINST_PURPOSE = "To settle it, measure both versions in turn"
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _CLEARED = (Verdict.UNCHANGED, Verdict.IMPROVED)
 _ID_WIDTH = 200
+#: A library can hold tens of thousands of compiled kernels, nearly all of them unchanged.
+_UNCHANGED_COMPILED_SHOWN = 1000
 
 
 def status(comparison: Comparison) -> Literal["passed", "unsure", "failed", "error"]:
@@ -108,18 +110,27 @@ def worst_first(comparison: Comparison) -> list[Result]:
     return sorted(comparison.tests.values(), key=rank)
 
 
+def without_bulk(results: Sequence[Result]) -> tuple[list[Result], int]:
+    """The results to list one by one, and how many unchanged compiled kernels that leaves out."""
+    quiet = [result.id for result in results if result.compiled and result.verdict is Verdict.UNCHANGED]
+    left_out = set(quiet[_UNCHANGED_COMPILED_SHOWN:])
+    return [result for result in results if result.id not in left_out], len(left_out)
+
+
 def rank(result: Result) -> int:
     """From 0 for the worst verdict. Among inconclusive tests, those that look slower are worse."""
     return 2 * _RANKS[result.verdict] + (not result.looks_slower)
 
 
 def advice(comparison: Comparison) -> list[str]:
-    return _each_once(worst_first(comparison), lambda result: result.advice)
+    return _each_once(comparison, worst_first(comparison), lambda result: result.advice)
 
 
 def notes(comparison: Comparison, results: Iterable[Result]) -> list[str]:
     """The comparison's notes, then those of `results`."""
-    own = _each_once(results, lambda result: (note for note in result.notes if note not in comparison.notes))
+    own = _each_once(
+        comparison, results, lambda result: (note for note in result.notes if note not in comparison.notes)
+    )
     return [*dict.fromkeys(comparison.notes), *own]
 
 
@@ -133,14 +144,16 @@ def own_notes(result: Result, comparison: Comparison) -> list[str]:
     ]
 
 
-def _each_once(results: Iterable[Result], sentences: Callable[[Result], Iterable[str]]) -> list[str]:
+def _each_once(
+    comparison: Comparison, results: Iterable[Result], sentences: Callable[[Result], Iterable[str]]
+) -> list[str]:
     """Each sentence once, after the test that it is about or the number of such tests."""
     holders: dict[str, list[str]] = {}
     for result in results:
         for sentence in dict.fromkeys(sentences(result)):
             holders.setdefault(sentence, []).append(result.id)
     return [
-        f"{printable(clip(ids[0], _ID_WIDTH)) if len(ids) == 1 else plural(len(ids), 'test')}: {sentence}"
+        f"{printable(clip(ids[0], _ID_WIDTH)) if len(ids) == 1 else counted(len(ids), comparison)}: {sentence}"
         for sentence, ids in holders.items()
     ]
 

@@ -275,6 +275,12 @@ def speedup(result: Result) -> str:
     return f"Speed-up over the reference: {factor(found.value)} ({', '.join(parts)})"
 
 
+def figures(result: Result, comparison: Comparison) -> dict[str, tuple[str, str]]:
+    """`Result.figures`, with no mention of a GPU where the device is a CPU."""
+    busy = f"{processor(comparison.device)} busy"
+    return {busy if label == "GPU busy" else label: pair for label, pair in result.figures.items()}
+
+
 def pairs(values: Mapping[str, tuple[str, str]]) -> list[str]:
     return [
         printable(f"{name}: {after}" if before in ("", after) else f"{name}: {before} -> {after or 'unknown'}")

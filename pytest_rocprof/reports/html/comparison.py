@@ -18,8 +18,6 @@ from .page import Badge, Cell, Graphic, Item, Line, Table
 from .panels import result_panel
 
 _CARDS_SHOWN, _OTHERS_NAMED, _CAUSES_SHOWN, _REPLACED_SHOWN = 3, 10, 4, 6
-#: A library can hold tens of thousands of compiled kernels, nearly all of them unchanged.
-_UNCHANGED_COMPILED_SHOWN = 1000
 _MARKS = {"passed": "\u2713", "unsure": "?", "failed": "\u2715", "error": "!"}
 _TONES = {"passed": "improved", "unsure": "inconclusive", "failed": "regressed", "error": "error"}
 _BADGES = {v: Badge(v.value, symbol, v.value, overview.rank(Result("", v))) for v, symbol in wording.SYMBOLS.items()}
@@ -124,10 +122,8 @@ def _how_sure(series: Series, before: Side, after: Side) -> list[str]:
 
 
 def _changes(results: Sequence[Result], comparison: Comparison) -> Table:
-    quiet = [result.id for result in results if result.compiled and result.verdict is Verdict.UNCHANGED]
-    left_out = set(quiet[_UNCHANGED_COMPILED_SHOWN:])
-    results = [result for result in results if result.id not in left_out]
-    remark = f"{plural(len(left_out), 'unchanged kernel')} left out; the JSON report has all." if left_out else ""
+    results, left_out = overview.without_bulk(results)
+    remark = f"{plural(left_out, 'unchanged kernel')} left out; the JSON report has all." if left_out else ""
     found = [wording.rows(result, comparison) for result in results]
     chosen = [wording.deciding(result, rows) for result, rows in zip(results, found, strict=True)]
     extra = rates.columns(results, throughput=False)
@@ -137,7 +133,7 @@ def _changes(results: Sequence[Result], comparison: Comparison) -> Table:
         axis = ChangeAxis(row.series for row in (found[0] if len(found) == 1 else chosen) if row)
         columns, style = [*_TIME_COLUMNS, *extra], "verdicts changes"
     items = [
-        _item(result, result.id, row, rows, axis, columns)
+        _item(result, result.id, row, rows, axis, columns, comparison)
         for result, row, rows in zip(results, chosen, found, strict=True)
     ]
     ticks = [(round(100 * position, 1), label) for position, label in axis.ticks()] if axis else []
@@ -149,7 +145,7 @@ def _sweep(test_id: str, cases: Sequence[Result], comparison: Comparison) -> Tab
     items = []
     for case in cases:
         found = wording.rows(case, comparison)
-        items.append(_item(case, case.case, sweeps.case_row(case, found), found, None, columns))
+        items.append(_item(case, case.case, sweeps.case_row(case, found), found, None, columns, comparison))
     plot = rates.plot(cases, items, comparison)
     return Table(printable(test_id), ["Case", "Verdict", *columns], items, style="verdicts plain capped", plot=plot)
 
@@ -161,6 +157,7 @@ def _item(
     found: list[Row],
     axis: ChangeAxis | None,
     columns: Sequence[str],
+    comparison: Comparison,
 ) -> Item:
     """`shown` is the series whose figures are in the test's own row."""
     extra = columns[len(_TIME_COLUMNS) :]
@@ -170,7 +167,7 @@ def _item(
     else:
         note = line.name if shown and (axis or shown.series.kind != "total") else ""
     inner = [(_line(row, axis, [Cell()] * len(extra)), row) for row in found]
-    panel = result_panel(result, inner, wording.deciding(result, found))
+    panel = result_panel(result, inner, wording.deciding(result, found), comparison)
     return Item(line._replace(name=printable(name), note=note, badge=_badge(result)), page.anchor(result.id), panel)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.comparison.values import Result, Series, Side
+from ...analysis.comparison.values import Comparison, Result, Series, Side
 from ...analysis.comparison.wording import number
 from ...model.kernel import Kernel, Resources
 from ...model.units import format_bytes, format_change
@@ -23,11 +23,17 @@ _STEP = 0.0002
 _RESOURCES = {"vgpr": "VGPRs", "agpr": "AGPRs", "sgpr": "SGPRs", "lds_bytes": "LDS", "scratch_bytes": "scratch"}
 
 
-def result_panel(result: Result, lines: Sequence[tuple[Line, Row]], opened: Row | None) -> dict[str, Any]:
+def result_panel(
+    result: Result, lines: Sequence[tuple[Line, Row]], opened: Row | None, comparison: Comparison
+) -> dict[str, Any]:
     """`opened` is the row whose distributions show at once."""
     place = [f"{result.location[0]}, line {result.location[1]}"] if result.location else []
     replaced = wording.replaced_kernels(result, [row for _, row in lines])
-    tables = [replaced, _pairs("Environment", result.environment), _pairs("Figures", result.figures)]
+    tables = [
+        replaced,
+        _pairs("Environment", result.environment),
+        _pairs("Figures", wording.figures(result, comparison)),
+    ]
     return {
         "id": printable(result.id),
         "about": printable(", ".join(place + [f"judged against {result.baseline_id}"] * bool(result.baseline_id))),

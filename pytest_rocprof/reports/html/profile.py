@@ -41,7 +41,7 @@ def render(measured: Comparison, run: Run) -> str:
     def table(title: str, listed: Sequence[Result], *, sweep: bool) -> Table:
         extra, longest_ns = rates.columns(listed, throughput=sweep), max(map(_total_ns, listed), default=0) or 1
         items = [
-            _test(result, found[result.id], extra, None if sweep else _total_ns(result) / longest_ns)
+            _test(result, measured, found[result.id], extra, None if sweep else _total_ns(result) / longest_ns)
             for result in listed
         ]
         if not sweep:
@@ -129,7 +129,7 @@ def _groups(kernels: Mapping[str, list[_Use]]) -> Table:
     return Table("Groups", ["Group", "Kernels", "Time", "Share"], items)
 
 
-def _test(result: Result, found: list[Row], extra: Sequence[str], bar: float | None) -> Item:
+def _test(result: Result, measured: Comparison, found: list[Row], extra: Sequence[str], bar: float | None) -> Item:
     """`bar` is the length of the row's bar. The cases of a sweep have none, and go by their own names."""
     kernels = [series for _, series in found if series.kind == "kernel"]
     if result.total is None:
@@ -138,10 +138,12 @@ def _test(result: Result, found: list[Row], extra: Sequence[str], bar: float | N
         launches = sum(series.after.launches for series in kernels if series.after) if kernels else None
         line = Line("", "", [*_cells(result.total, launches), *rates.cells(result, extra)])
         if bar is not None:
-            facts = [plural(len(kernels), "kernel")] * bool(kernels) + wording.pairs(result.figures)[:3]
+            facts = [plural(len(kernels), "kernel")] * bool(kernels) + wording.pairs(wording.figures(result, measured))[
+                :3
+            ]
             line = line._replace(note="; ".join(facts), graphic=page.bar(bar))
     inner = [(_line(row, _total_ns(result) or 1, len(extra)), row) for row in found]
-    panel = result_panel(result, inner, next(iter(found), None))
+    panel = result_panel(result, inner, next(iter(found), None), measured)
     return Item(line._replace(name=printable(result.case if bar is None else result.id)), page.anchor(result.id), panel)
 
 
