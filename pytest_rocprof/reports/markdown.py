@@ -1,4 +1,4 @@
-"""Markdown for a job summary or a pull request comment: worst first, and cut to fit."""
+"""Markdown for a job summary or a pull request comment. The worst comes first, and what does not fit is counted."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from .content.sweeps import Sweep
 from .terminal import failure_message
 from .text import clip, printable
 
-#: A GitHub comment holds 65,536 characters, the smallest of the limits. The rest is room for a job to add a link.
+#: The tightest limit is a GitHub comment's 65,536 characters. This leaves room for a job to add a link.
 LIMIT_BYTES = 60_000
 _DETAILS_SHOWN, _ASIDES_SHOWN, _KERNELS_SHOWN, _CASES_SHOWN = 10, 10, 5, 50
 _NAME_LENGTH, _SENTENCE_LENGTH, _MESSAGE_LENGTH = 160, 400, 3000
 _CHANGE_COLUMNS = ("Verdict", "Test", "Decided by", "Before", "After", "Change", "Interval")
 _RESOURCE_COLUMNS = ("Verdict", "Kernel", "Decided by")
+#: Letters, digits and punctuation that cannot start a list, a link, an emoji or a reference such as GH-1.
 _ORDINARY = re.compile(r"(?=[A-Za-z]|[0-9]+ )(?:[A-Za-z0-9 ,;%'()]|[.:](?= |$)|(?<=[0-9])\.|(?<=[A-Za-z])-(?![0-9]))+")
 #: The columns that hold users' names.
 _NAME_COLUMNS = ("Test", "Case", "Decided by")
@@ -96,7 +97,8 @@ def render_profile(measured: Comparison, *, limit: int = LIMIT_BYTES) -> str:
     left_out = _bullets(page, "Errors", [f"{result.id}: {reason}" for result in results for reason in result.reasons])
     left_out += _asides(page, measured) + _sweeps(page, swept, measured) + _speedups(page, single)
     timed = [result for result in single if result.total]
-    header = _header(("Test", "Kernel", *wording.profile_columns(measured.backend)))
+    title = f"\n#### Each test's {wording.time_name(measured)} per round\n"
+    header = title + _header(("Test", "Kernel", *wording.profile_columns(measured.backend)))
     listed = page.table(header, ("\n".join(_profile_rows(result, measured)) for result in timed))
     left_out += [plural(len(timed) - listed, "test")] if listed < len(timed) else []
     if minor := sum(max(0, len(result.kernels) - _KERNELS_SHOWN) for result in timed[:listed]):
@@ -168,7 +170,7 @@ def _titled_table(page: _Page, title: str, table: list[list[str]]) -> int:
 def _details(result: Result, comparison: Comparison) -> str:
     message = clip(failure_message(result, comparison), _MESSAGE_LENGTH)
     opened = " open" if result.verdict in (Verdict.ERROR, Verdict.REGRESSED) or result.looks_slower else ""
-    # The blank lines make the summary Markdown, in which a code span keeps the id from becoming a mention or a link.
+    # With blank lines the summary is read as Markdown, so its code span keeps the id from being a mention or link.
     summary = f"<summary>\n\n{_code(result.id, _NAME_LENGTH)}: {wording.verdict(result)}\n\n</summary>"
     return f"\n<details{opened}>{summary}\n\n{_block(message, 'text')}\n\n</details>"
 
@@ -197,7 +199,7 @@ def _sentence(text: str) -> str:
 
 
 def _code(text: str, length: int) -> str:
-    """A code span: the one place where no markup, mention, link or emoji is recognised."""
+    """A code span, in which no markup, mention, link or emoji is recognised."""
     text = printable(clip(" ".join(text.split("\n")), length))
     fence = "`" * (_longest_backticks(text) + 1)
     padding = " " if "`" in text or not text.strip() else ""
@@ -205,7 +207,7 @@ def _code(text: str, length: int) -> str:
 
 
 def _cell(text: str) -> str:
-    # Renderers disagree on whether a backslash before an escaped bar cancels the escape, so none is left there.
+    # Renderers disagree on whether a backslash before an escaped bar cancels the escape, so put a space between.
     return _code(text.replace("\\|", "\\ |"), _NAME_LENGTH).replace("|", "\\|")
 
 

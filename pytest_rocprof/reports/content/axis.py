@@ -1,4 +1,4 @@
-"""The axis of the chart of changes: nearly linear around zero and logarithmic beyond, so that 2% and 200% both show."""
+"""The axis of the chart of changes. It is linear near zero and logarithmic beyond, so 2% and 200% both show."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ LEGEND = (
     "The dot is the change and the line its 90% interval; right is slower. The band is within the threshold. "
     "The dashed line is about the smallest slowdown that would fail, given that row's noise."
 )
-#: Where the scale bends: about the default threshold.
+#: Where the scale turns from linear to logarithmic: about the default threshold.
 _KNEE = 0.04
 _LOWEST, _HIGHEST = -0.95, 19.0
 #: In order of preference.

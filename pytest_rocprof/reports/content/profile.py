@@ -1,4 +1,4 @@
-"""A run with no baseline, in the shape that the reports render."""
+"""Turns a run with no baseline into a `Comparison`, which is what the reports render."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...model.run import Run
 
 
 def profile(run: Run) -> Comparison:
-    """The tests in the run's order, each with its kernels by the time that they take per round."""
+    """The tests in the run's order, each with its kernels ordered by their time per round."""
     judged = check_budgets(run, Settings())
     results = (judged.tests[test_id] for test_id in run.tests)
     tests = {r.id: replace(r, kernels=tuple(sorted(r.kernels, key=round_ns, reverse=True))) for r in results}

@@ -42,7 +42,7 @@ class Card(NamedTuple):
 def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
     results = overview.worst_first(comparison)
     swept = sweeps.sweeps(results)
-    changes = _changes(sweeps.outside(swept, results), comparison)
+    changes = _changes("Other tests" if swept else "Every change", sweeps.outside(swept, results), comparison)
     tables = [*(_sweep(test_id, cases, comparison) for test_id, cases in swept), changes]
     tables.sort(key=lambda table: min((item.line.badge.rank for item in table.items if item.line.badge), default=0))
     notable = _notable(results, comparison)
@@ -121,7 +121,7 @@ def _how_sure(series: Series, before: Side, after: Side) -> list[str]:
     return list(filter(None, texts))
 
 
-def _changes(results: Sequence[Result], comparison: Comparison) -> Table:
+def _changes(title: str, results: Sequence[Result], comparison: Comparison) -> Table:
     results, left_out = overview.without_bulk(results)
     remark = f"{plural(left_out, 'unchanged kernel')} left out; the JSON report has all." if left_out else ""
     found = [wording.rows(result, comparison) for result in results]
@@ -137,7 +137,7 @@ def _changes(results: Sequence[Result], comparison: Comparison) -> Table:
         for result, row, rows in zip(results, chosen, found, strict=True)
     ]
     ticks = [(round(100 * position, 1), label) for position, label in axis.ticks()] if axis else []
-    return Table("Every change", [overview.noun(comparison).title(), "Verdict", *columns], items, remark, style, ticks)
+    return Table(title, [overview.noun(comparison).title(), "Verdict", *columns], items, remark, style, ticks)
 
 
 def _sweep(test_id: str, cases: Sequence[Result], comparison: Comparison) -> Table:

@@ -1,5 +1,7 @@
 """Opens pages from disk in one Chromium, which all tests in this folder share."""
 
+import contextlib
+import functools
 import shutil
 
 import pytest
@@ -17,26 +19,37 @@ def browser():
         yield started.chromium.launch(executable_path=program, args=QUIET)
 
 
+@pytest.fixture(scope="package")
+def tabs(browser):
+    """One tab for each set of options. Starting a tab costs more than most of these tests do."""
+    return functools.cache(lambda **options: browser.new_context(offline=True, **options).new_page())
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "report.html"
 
 
 @pytest.fixture
-def visit(browser, path):
+def visit(tabs, path):
     """Opens the page at `path`. A script error, a policy violation or a request for another file fails the test."""
-    contexts, faults = [], []
+    faults, listening = [], contextlib.ExitStack()
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: faults.append(message.text),
+        "request": lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url),
+    }
 
-    def opened(fragment="", **options):
-        contexts.append(browser.new_context(offline=True, **options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+    def opened(fragment="", viewport=None, color_scheme="light", **options):
+        page = tabs(**options)
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            listening.callback(page.remove_listener, event, listener)
+        page.set_viewport_size(viewport or {"width": 1280, "height": 720})
+        page.emulate_media(color_scheme=color_scheme)
         page.goto(path.as_uri() + fragment)
         return page
 
-    yield opened
-    for context in contexts:
-        context.close()
+    with listening:
+        yield opened
     assert faults == []

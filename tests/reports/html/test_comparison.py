@@ -22,7 +22,7 @@ def mixed(path):
 @pytest.mark.usefixtures("mixed")
 @pytest.mark.parametrize("scripts", [True, False])
 def test_the_first_screen_answers_the_five_questions(visit, scripts):
-    page = visit(viewport={"width": 1280, "height": 720}, java_script_enabled=scripts)
+    page = visit() if scripts else visit(java_script_enabled=False)
     for answer in ("Failed: 1 of 6", "gemm_kernel is 25.0% slower", "interval +23.0% to +27.0%", "VGPRs rose"):
         assert 0 < page.get_by_text(answer).first.bounding_box()["y"] < 690
     assert len(listed(page)) == 6

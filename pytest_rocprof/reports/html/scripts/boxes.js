@@ -10,7 +10,7 @@ charts.boxes = ({ centre, step, sides }) => {
     }),
   }));
   const every = groups.flatMap((group) => group.processes);
-  const PITCH = every.length > 4 ? 13 : 28;
+  const PITCH = every.length > 20 ? 7 : every.length > 4 ? 13 : 28, HALF = Math.min(4, PITCH / 2 - 1);
   const least = Math.min(...every.map((q) => q[0]));
   const [most95, most99] = [4, 5].map((index) => Math.max(...every.map((q) => q[index])));
   // One far outlier must not squeeze the boxes to nothing.
@@ -27,8 +27,8 @@ charts.boxes = ({ centre, step, sides }) => {
       return shape("g", { class: "process" },
         shape("title", {}, `Process ${index + 1}: P50 ${formatNs(p50)}, P95 ${formatNs(p95)}, P99 ${formatNs(p99)}`),
         shape("line", { class: "stroke", x1: x(p5), x2: x(p95), y1: middle, y2: middle }),
-        shape("rect", { class: "stroke wash", x: x(p25), y: middle - 4, width: x(p75) - x(p25), height: 8 }),
-        shape("line", { class: "median", x1: x(p50), x2: x(p50), y1: middle - 5, y2: middle + 5 }),
+        shape("rect", { class: "stroke wash", x: x(p25), y: middle - HALF, width: x(p75) - x(p25), height: 2 * HALF }),
+        shape("line", { class: "median", x1: x(p50), x2: x(p50), y1: middle - HALF - 1, y2: middle + HALF + 1 }),
         p99 > high
           ? shape("path", { class: "fill", d: `M${RIGHT} ${middle - 3}l6 3l-6 3z` })
           : shape("circle", { class: "fill", cx: x(p99), cy: middle, r: 2 }));

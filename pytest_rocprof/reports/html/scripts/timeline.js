@@ -1,6 +1,6 @@
 // The timeline of a trace. It is drawn on a canvas, because it can hold 150,000 records.
 
-const PITCH = 26, TOP = 20, HEIGHT = PITCH - 6, LEAST_SPAN_NS = 100;
+const LANE_PITCH = 26, AXIS_HEIGHT = 20, LANE_HEIGHT = LANE_PITCH - 6, LEAST_SPAN_NS = 100;
 
 // The lanes' records, and the stretch of time that is in view.
 class TimelineView {
@@ -74,7 +74,7 @@ function drawAxis(context, view, height) {
     const x = view.left + view.x(ns), size = context.measureText(label).width;
     const start = Math.min(x + 4, view.left + view.width - size);
     context.globalAlpha = 0.15;
-    context.fillRect(x, start > x ? 0 : TOP - 6, 1, height);
+    context.fillRect(x, start > x ? 0 : AXIS_HEIGHT - 6, 1, height);
     if (start < free) continue;
     context.globalAlpha = 0.75;
     context.fillText(label, start, 11);
@@ -98,8 +98,8 @@ function drawLane(context, view, lane, y, colours, paper) {
       return;
     }
     context.fillStyle = colours[name];
-    if (size < least) context.fillRect(Math.round(left) + Math.min(pixel, width - least), y, least, HEIGHT);
-    else context.fillRect(left + x0, y, size > 4 ? size - 1 : size, HEIGHT);
+    if (size < least) context.fillRect(Math.round(left) + Math.min(pixel, width - least), y, least, LANE_HEIGHT);
+    else context.fillRect(left + x0, y, size > 4 ? size - 1 : size, LANE_HEIGHT);
     if (size < 40) return;
     context.fillStyle = paper;
     context.fillText(view.names[name][0].slice(0, (size - 8) / 7), left + x0 + 4, y + 14, size - 8);
@@ -107,13 +107,13 @@ function drawLane(context, view, lane, y, colours, paper) {
   covered.forEach((share, pixel) => {
     if (!share) return;
     [context.globalAlpha, context.fillStyle] = [Math.min(1, 0.45 + share), colours[owner[pixel]]];
-    context.fillRect(left + pixel, y, 1, HEIGHT);
+    context.fillRect(left + pixel, y, 1, LANE_HEIGHT);
   });
   context.globalAlpha = 1;
 }
 
 function drawTimeline(canvas, view, selected) {
-  const context = canvas.getContext("2d"), height = TOP + view.lanes.length * PITCH;
+  const context = canvas.getContext("2d"), height = AXIS_HEIGHT + view.lanes.length * LANE_PITCH;
   const ink = getComputedStyle(canvas).color, paper = getComputedStyle(canvas.parentNode).backgroundColor;
   [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, height * devicePixelRatio];
   canvas.style.height = `${height}px`;
@@ -125,13 +125,13 @@ function drawTimeline(canvas, view, selected) {
   const kinds = new Map(all(".key").map((key) => [key.dataset.kind, getComputedStyle(key).borderLeftColor]));
   const colours = view.names.map(([, kind]) => kinds.get(kind));
   view.lanes.forEach((lane, n) => {
-    const y = TOP + n * PITCH;
+    const y = AXIS_HEIGHT + n * LANE_PITCH;
     context.fillStyle = ink;
     context.fillText(lane.label, 0, y + 14);
     drawLane(context, view, lane, y, colours, paper);
     if (!selected?.lanes.includes(lane)) return;
     const [x0, x1] = [Math.max(0, view.x(selected.start)), Math.min(view.width - 1, view.x(selected.end))];
-    if (x1 >= x0) context.strokeRect(view.left + x0 - 1, y - 1, x1 - x0 + 2, HEIGHT + 2);
+    if (x1 >= x0) context.strokeRect(view.left + x0 - 1, y - 1, x1 - x0 + 2, LANE_HEIGHT + 2);
   });
 }
 
@@ -141,7 +141,7 @@ function followPointers(canvas, view, { redraw, select, describe }) {
   let travelled = 0;
   const place = (event) => event.clientX - canvas.getBoundingClientRect().left;
   const under = (event) => {
-    const lane = view.lanes[Math.floor((event.clientY - canvas.getBoundingClientRect().top - TOP) / PITCH)];
+    const lane = view.lanes[Math.floor((event.clientY - canvas.getBoundingClientRect().top - AXIS_HEIGHT) / LANE_PITCH)];
     if (!lane || place(event) < view.left) return null;
     return view.at(lane, view.timeAt(place(event)), event.pointerType === "mouse" ? 3 : 10);
   };
