@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from ..errors import InputError, UsageError
 from ..store.runs import find_runs, holds_resources
 
@@ -52,6 +54,15 @@ def write_file(path: Path, content: str | bytes) -> None:
         raise InputError(f"cannot write the report {path}: {error.strerror}. Choose another path.") from error
 
 
+def as_json(comparison: Comparison) -> str:
+    """json indents in pure Python, which takes seconds for a large suite, so msgspec does it where it can."""
+    values = comparison.to_dict()
+    try:
+        return msgspec.json.format(json.dumps(values), indent=1)
+    except msgspec.DecodeError:  # A name is not valid Unicode.
+        return json.dumps(values, indent=1)
+
+
 def _compared(suffix: str, comparison: Comparison, run: Run, warn_only: bool) -> str | bytes:
     from . import junit, markdown, openmetrics
 
@@ -68,7 +79,7 @@ def _compared(suffix: str, comparison: Comparison, run: Run, warn_only: bool) ->
     if suffix == ".xml":
         return junit.render(comparison, warn_only=warn_only)
     if suffix == ".json":
-        return json.dumps(comparison.to_dict(), indent=1) + "\n"
+        return as_json(comparison) + "\n"
     return openmetrics.render(comparison, steady=suffix == ".txt")
 
 
