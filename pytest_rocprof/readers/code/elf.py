@@ -16,6 +16,8 @@ from elftools.elf.notes import iter_notes
 from .region import Damage, Region
 
 MAGIC = b"\x7fELF"
+#: A linker keeps one note from each object file. Without a limit, a section of zeros would take minutes.
+MAX_NOTES = 20_000
 _SYMTAB, _NOTE, _NOBITS, _DYNSYM = 2, 7, 8, 11
 # pyelftools takes 0.1 ms for each section or symbol, and a library has hundreds of thousands. So these two tables
 # are unpacked here, and everything else is left to it.
@@ -57,7 +59,9 @@ class Elf:
                 places = [(each["p_offset"], each["p_filesz"]) for each in self._file.iter_segments("PT_NOTE")]
             for offset, size in dict.fromkeys(places):
                 self._region.part(offset, size, "a note section")
-                for note in iter_notes(self._file, offset, size):
+                for count, note in enumerate(iter_notes(self._file, offset, size)):
+                    if count == MAX_NOTES:
+                        raise Damage(f"a section has over {MAX_NOTES:,} notes")
                     if note["n_offset"] + note["n_size"] > offset + size + 3:
                         raise Damage("a note is longer than its section")
                     if note["n_name"] == owner and note["n_type"] == kind:

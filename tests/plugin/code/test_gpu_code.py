@@ -228,6 +228,8 @@ def test_a_mixed_suite_has_one_report_and_its_code_tests_run_alone_without_a_gpu
     assert done.verdicts == {GEMM: "regressed", NORM: "unchanged", "test_gemm": "unchanged", "test_norm": "unchanged"}
     assert done.out.count("\nFailed: ") == 1
 
+    recorded.write("test_k.py", "import pytest; pytest.importorskip('no_such_gpu_library')")
+    recorded.gate("-m", "gpu_code", no_gpu).expect(1)
     (recorded.folder / "test_k.py").unlink()
     recorded.gate(no_gpu).expect(4)
 

@@ -106,6 +106,12 @@ def test_a_bundle_too_large_for_memory_goes_through_a_file(monkeypatch):
     assert read(compressed(BOTH)) == read(BOTH)
 
 
+def test_a_note_section_of_zeros_is_refused(monkeypatch):
+    monkeypatch.setattr("pytest_rocprof.readers.code.elf.MAX_NOTES", 10)
+    with pytest.raises(InputError, match="over 10 notes"):
+        read(code_object(notes=bytes(10**6)))
+
+
 def test_a_folder_gives_its_gpu_code_and_passes_over_the_rest(tmp_path):
     files = {"a/lib.so.1": library(FIRST), "b/norm.o": NORM, "host.o": elf([]), "rdc.bc": BITCODE, "empty": b""}
     for name, data in {**files, "b/norm.json": b"[", ".git/x.co": b"junk"}.items():
