@@ -128,14 +128,18 @@ def _update(
 def _gate(baseline: Path, before: list[CompiledKernel], kernels: list[CompiledKernel], args: argparse.Namespace) -> int:
     update = shlex.join(["rocprof-gate", "resources", *map(str, args.paths), f"--baseline={baseline}", "--update"])
 
+    results = judge_kernels(before, kernels)
+    regressed = {_label(result) for result in results if result.verdict is Verdict.REGRESSED}
+
     def with_command(result: Result) -> Result:
-        if result.verdict is Verdict.UNCHANGED:
+        # Variants are accepted together, so a command for a harmless one would accept a regressed one unseen.
+        if result.verdict is not Verdict.REGRESSED and (
+            result.verdict is Verdict.UNCHANGED or _label(result) in regressed
+        ):
             return result
         prune = " --prune" if result.verdict is Verdict.MISSING else ""
-        kernel = shlex.quote(result.id[: result.id.rindex("]") + 1])
-        return replace(result, commands={"accept": f"{update}{prune} --kernel={kernel}"})
+        return replace(result, commands={"accept": f"{update}{prune} --kernel={shlex.quote(_label(result))}"})
 
-    results = judge_kernels(before, kernels)
     error = nothing_in_common(before, kernels, results)
     comparison = replace(
         comparison_of(map(with_command, results), Settings(strict=args.strict), [error] if error else []),
@@ -145,6 +149,11 @@ def _gate(baseline: Path, before: list[CompiledKernel], kernels: list[CompiledKe
     if args.format == "json":
         _print_json(kernels, comparison)
     return verdicts.present(comparison, Run({}, RESOURCES), args, printed=args.format == "json")
+
+
+def _label(result: Result) -> str:
+    """The id without the number of a variant."""
+    return result.id[: result.id.rindex("]") + 1]
 
 
 def _filters(args: argparse.Namespace) -> list[str]:

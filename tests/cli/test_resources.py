@@ -95,6 +95,17 @@ def test_a_regression_fails_and_its_command_accepts_that_kernel_alone(cli):
     cli(*GATE, "--strict")
 
 
+def test_an_improved_variant_offers_no_command_that_would_accept_a_regressed_one(cli):
+    build(kernel("norm", vgprs=128), kernel("norm", vgprs=256))
+    cli(*GATE, "--update")
+    build(kernel("norm", vgprs=64), kernel("norm", vgprs=256, spills=1))
+    tests = json.loads(cli(*GATE, "--format=json", "--target=gfx942", "-k", "norm", status=1))["tests"].values()
+    assert [(test["verdict"], list(test["commands"])) for test in tests] == [
+        ("regressed", ["accept"]),
+        ("improved", []),
+    ]
+
+
 def test_new_and_missing_kernels_fail_only_under_strict_and_pruning_is_explicit(cli):
     build(kernel("norm"), kernel("fresh", spills=2))
     assert "Warning: 2 new kernels with spills or scratch." in cli(*GATE)

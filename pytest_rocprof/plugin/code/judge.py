@@ -80,7 +80,13 @@ def presented(comparison: Comparison, config: pytest.Config, gates: bool, gone: 
     commands = {test: dict(result.commands) for test, result in offered.tests.items()}
     for test in filter(gone.__contains__, commands):  # Pruning runs the whole suite, which may have timed tests.
         commands[test] = {purpose: f"{text} -m {CODE_MARKER}" for purpose, text in commands[test].items()}
-    results = {result.id: replace(result, commands=commands[test_of(result)]) for result in changed}
+    # Accepting a kernel that improved would also accept, unseen, one of the same test that regressed.
+    regressed = {test_of(result) for result in changed if result.verdict is Verdict.REGRESSED}
+    results = {
+        result.id: replace(result, commands=commands[test_of(result)])
+        for result in changed
+        if result.verdict is Verdict.REGRESSED or test_of(result) not in regressed
+    }
     return replace(offered, tests={**comparison.tests, **results})
 
 
