@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -41,6 +42,17 @@ def program(project, name, text):
     project.write(name, f"#!/bin/sh\n{text}\n").chmod(0o755)
 
 
+def provide_traces(project):
+    tracing = ["--kernel-trace", "--marker-trace", "--memory-copy-trace", "--hip-trace"]
+    for folder, options in {"results": tracing, "counters": ["--kernel-trace", "--pmc", "SQ_WAVES"]}.items():
+        project.run(project.standin.executable, *options, "-d", folder, "--", sys.executable, "bench.py").expect(0)
+    (database,) = (project.folder / "results").rglob("*.db")
+    for name in ("results.db", "trace.rpd"):
+        shutil.copy(database, project.folder / name)
+    for name in ("timing", "before/1", "before/2", "after/1", "after/2"):
+        shutil.copytree(project.folder / "results", project.folder / name)
+
+
 def provide(project, text):
     """Make the files and programs that a page's commands mention."""
     project.ini(processes=1)
@@ -53,14 +65,8 @@ def provide(project, text):
     project.write("hsa.txt", LTTNG)
     project.commit()
     project.git("update-ref", "refs/remotes/origin/main", "HEAD")
-    tracing = ["--kernel-trace", "--marker-trace", "--memory-copy-trace", "--hip-trace"]
-    for folder, options in {"results": tracing, "counters": ["--kernel-trace", "--pmc", "SQ_WAVES"]}.items():
-        project.run(project.standin.executable, *options, "-d", folder, "--", sys.executable, "bench.py").expect(0)
-    (database,) = (project.folder / "results").rglob("*.db")
-    for name in ("results.db", "trace.rpd"):
-        shutil.copy(database, project.folder / name)
-    for name in ("timing", "before/1", "before/2", "after/1", "after/2"):
-        shutil.copytree(project.folder / "results", project.folder / name)
+    if re.search(r"rocprof-gate .*(results|trace\.rpd|counters|timing|before)", text):
+        provide_traces(project)
     if re.search(r"(compare|accept|report|history) (gpu-baselines|\S*run)", text):
         project.record("--rocprof-save=run.json")
         for name in ("rocprof-results/run.json", "runs/1.json", "runs/2.json"):
@@ -78,7 +84,11 @@ def test_the_commands_of_each_page_run(project, page, tmp_path, monkeypatch):
     provide(project, "\n".join(commands(page)))
     path = os.pathsep.join([str(project.folder.parent / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
     for command in commands(page):
-        done = project.run("sh", "-c", command, PATH=path)
+        if command.startswith("git") or re.search(r"[|>$*&]", command):
+            done = project.run("sh", "-c", command, PATH=path)
+        else:  # This way starts faster.
+            name, *arguments = shlex.split(command, comments=True)
+            done = project.module(name.replace("rocprof-gate", "pytest_rocprof"), *arguments, PATH=path)
         assert done.status == 0, f"{command}\n{done.text}"
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pytest_rocprof.analysis.verdict.rule import FAIL_ALPHA, SHORT_RUN_ALPHA, Prior, judge, u_distribution
+from pytest_rocprof.analysis.verdict.schedule import Plan
 
 LIMIT = 0.03
 
@@ -73,3 +74,14 @@ def test_the_outcomes_never_contradict_each_other(old, new, limit, rivals):
     assert not result.cleared or result.high <= limit
     assert not result.slower or (result.change > limit and result.p_value <= 0.005)
     assert result.detectable >= limit
+
+
+@pytest.mark.parametrize("recorded", [5, 15])
+def test_all_looks_together_confirm_under_a_hundredth_of_unchanged_series(recorded):
+    """The worst case: noise so large that the threshold is no protection."""
+    values = np.random.default_rng(4).normal(0, 100, (10_000, recorded + 30))
+    old, new = values[:, :recorded], values[:, recorded:]
+    looks = [n for n in range(5, 31) if Plan(None, 30).looks_at(n)]
+    confirmed = np.any([judged(old, new[:, :n]).confirmed for n in looks], axis=0)
+    assert len(looks) == 6
+    assert FAIL_ALPHA < confirmed.mean() < 0.01
