@@ -106,10 +106,10 @@ def test_a_bundle_too_large_for_memory_goes_through_a_file(monkeypatch):
     assert read(compressed(BOTH)) == read(BOTH)
 
 
-def test_a_note_section_of_zeros_is_refused(monkeypatch):
+def test_a_section_with_too_many_notes_is_refused(monkeypatch):
     monkeypatch.setattr("pytest_rocprof.readers.code.elf.MAX_NOTES", 10)
     with pytest.raises(InputError, match="over 10 notes"):
-        read(code_object(notes=bytes(10**6)))
+        read(code_object(notes=make.note(b"x", b"other", 99) * 20))
 
 
 def test_a_folder_gives_its_gpu_code_and_passes_over_the_rest(tmp_path):
