@@ -1,4 +1,4 @@
-"""What a test is held to. A saved run carries this, so that a machine with no GPU reaches the same verdict."""
+"""A test's thresholds and limits. A saved run carries them, so that a machine with no GPU reaches the same verdict."""
 
 from __future__ import annotations
 

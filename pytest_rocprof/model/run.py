@@ -61,7 +61,7 @@ class Process:
     host: Samples | None = None
     #: Median GPU time per round on each device, only where the test used several.
     device_ns: Mapping[str, int] = field(default_factory=dict)
-    #: Whichever are known of: busy_share (0 to 1), peak_memory_bytes, clock_mhz, memory_clock_mhz, watts, celsius,
+    #: Any of: busy_share (0 to 1), peak_memory_bytes, round_memory_bytes, clock_mhz, memory_clock_mhz, watts, celsius,
     #: utilisation_percent, memory_used_bytes, other_processes.
     readings: Mapping[str, float] = field(default_factory=dict)
     #: Driver and library versions.
@@ -80,7 +80,7 @@ class Process:
 
 @dataclass(frozen=True)
 class Entry:
-    """One test, or one named region of a test."""
+    """One test, or one case or named region of a test."""
 
     processes: tuple[Process, ...] = ()
     #: From counter passes, which give no durations.

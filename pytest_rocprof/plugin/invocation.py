@@ -27,7 +27,7 @@ _INVOCATION = pytest.StashKey[Invocation]()
 
 
 def remember(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
-    """Called before any conftest can change the environment. It also hands back a test path that a flag swallowed."""
+    """Note the environment before a conftest changes it, and restore a test path that was taken for a flag's value."""
     config.stash[_INVOCATION] = _now(config)
     args[:] = joined(args)
     config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
@@ -38,7 +38,7 @@ def invocation_of(config: pytest.Config) -> Invocation:
 
 
 def joined(arguments: Sequence[str]) -> list[str]:
-    """Each of our options with `=` and its value. Only a .json file after --rocprof-baseline is its value."""
+    """Join each of our options to its value with `=`. Only a .json file after --rocprof-baseline is its value."""
     result, rest = [], list(arguments)
     while rest and rest[0] != "--":
         argument = rest.pop(0)

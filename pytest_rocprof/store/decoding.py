@@ -76,10 +76,6 @@ def decode(document: schema.Document[Any]) -> Run:
     )
 
 
-def decode_criteria(values: Mapping[str, Any]) -> Criteria:
-    return msgspec.convert(values, Criteria)
-
-
 def _criteria(stored: schema.Criteria) -> Criteria:
     values: dict[str, Any] = {name: _optional(value) for name, value in msgspec.structs.asdict(stored).items()}
     values["counter_limits"] = {name: CounterLimit(*limit) for name, limit in stored.counter_limits.items()}

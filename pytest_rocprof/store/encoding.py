@@ -1,4 +1,4 @@
-"""A run as the text of its file: sorted, one series to a line, and bounded in size."""
+"""Encodes a run as the text of its file: sorted, one series to a line, and bounded in size."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def encode(run: Run, *, replaceable: bool = False) -> str:
 
 
 class _Tables:
-    """What many tests repeat. Keys are hashes of the content, so adding a test changes no other test's lines."""
+    """Rows that tests share. Keys are hashes of the content, so adding a test changes no other test's lines."""
 
     def __init__(self) -> None:
         self.names: dict[str, Any] = {}

@@ -15,7 +15,7 @@ from ..errors import InputError
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keep other writers of `path` waiting. The lock is on its folder, so it leaves no file and dies with us."""
+    """Keep other writers of `path` waiting. The lock is on its folder, so it needs no file and ends with the process."""
     folder = path.resolve().parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """Call this under `locked`: the draft has a fixed name, so that the next write clears what a killed one left."""
+    """Call this under `locked`. The temporary file has a fixed name, so the next write removes one that a kill left."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a file. Name a .json file.")

@@ -26,7 +26,7 @@ from .encoding import encode
 from .files import locked, replace_text
 from .schema import FORMAT, VERSION, Damage
 
-#: Over 15 times a suite of 1,000 tests with 20 kernels each. It applies after gzip, too.
+#: Over 15 times the size of 1,000 tests with 20 kernels each. It also limits what a gzip file expands to.
 MOST_BYTES = 512 * 2**20
 _HEAD_BYTES = 2**16
 _SIGNATURE = re.compile(rf'"format"\s*:\s*"{FORMAT}"', re.IGNORECASE)
@@ -37,7 +37,7 @@ _RESTORE = "Restore it from version control, or delete it and record it again wi
 
 
 def find_runs(path: Path) -> list[Path]:
-    """The stored runs at `path`, told by their content: the file itself, or those anywhere in a folder."""
+    """The stored runs at `path`, recognised by their content: the file itself, or those anywhere in a folder."""
     files = sorted([*path.rglob("*.json"), *path.rglob("*.json.gz")]) if path.is_dir() else [path]
     return [file for file in files if file.is_file() and _SIGNATURE.search(_head(file))]
 

@@ -7,7 +7,6 @@ mean "unknown" for everything that the first release did not record.
 from __future__ import annotations
 
 import json
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -150,22 +149,19 @@ def _located(values: dict[str, Any], problem: str) -> Damage:
     """
     from jsonschema.exceptions import best_match
 
-    place: tuple[str, ...] = ()
+    damage = Damage(problem)
     for table, kind in (("tests", Test[Series]), ("environments", Environment), ("kernels", Kernel), ("names", str)):
         if isinstance(rows := values.get(table), dict):
-            bad = list(islice((key for key, row in rows.items() if not _fits(row, kind)), 1))
-            values, place = values | {table: {key: rows[key] for key in bad}}, (table, *bad) if bad else place
-    if error := best_match(_validator().iter_errors(values)):
-        return Damage(error.message, *error.absolute_path)
-    return Damage(problem, *place)
-
-
-def _fits(row: object, kind: Any) -> bool:
-    try:
-        msgspec.convert(row, kind)
-    except msgspec.ValidationError:
-        return False
-    return True
+            values = values | {table: {}}
+            for key, row in rows.items():
+                try:
+                    msgspec.convert(row, kind)
+                except msgspec.ValidationError as refusal:
+                    values[table], damage = {key: row}, Damage(str(refusal), table, key)
+                    break
+    error = best_match(_validator().iter_errors(values))
+    # JSON Schema calls 1.0 an integer, so it does not find everything that msgspec refuses.
+    return Damage(error.message, *error.absolute_path) if error else damage
 
 
 def _validator() -> Any:

@@ -134,6 +134,8 @@ def record(
             return old
         return Run(tests, base.backend, device, commit=run.commit, date=run.date)
 
+    if only and not timed and len(baselines.files()) > 1:
+        raise UsageError("no test was measured, so it is unclear which device's baseline to change. Name its file.")
     if timed or only:
         update.file = baselines.update(run, change)
     return update

@@ -7,8 +7,9 @@ import pytest_rocprof as rp
 from pytest_rocprof.analysis.comparison.runs import unchanged_tests
 from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.errors import InputError, UsageError
+from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.kernel import Kernel
-from pytest_rocprof.model.run import Counter, Entry, Pacing
+from pytest_rocprof.model.run import Counter, Entry, Pacing, Run
 from pytest_rocprof.store import Baselines
 from pytest_rocprof.store.updating import record, records_first_baseline
 from tests.store.runs import entry, run
@@ -108,3 +109,9 @@ def test_no_ci_service_records_a_first_baseline(tmp_path, monkeypatch, name):
     monkeypatch.setenv(name, "True")
     with pytest.raises(InputError, match=f"{name} is set"):
         records_first_baseline(Baselines(tmp_path), "record")
+
+
+def test_a_run_that_shows_no_device_cannot_prune_one_of_several_baselines(update, tmp_path):
+    rp.save(run(Device("MI210", "gfx90a", 104), a=entry()), tmp_path / "mi210.json")
+    with pytest.raises(UsageError, match="which device"):
+        update(Run({}, "rocprofv3"), only=["a"], prune=True)

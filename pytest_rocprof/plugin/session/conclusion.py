@@ -166,21 +166,21 @@ class Conclusion:
         return f"Saved the run to {path}."
 
     def _report(self, run: Run, path: Path) -> str:
-        comparison = self._comparison
-        judged = self._gated or self._code_only or comparison.outcome != "passed" or comparison.unconfirmed
-        write_report(path, comparison if judged else None, run, warn_only=self._choices.warn_only)
+        write_report(path, self._comparison if self._judged else None, run, warn_only=self._choices.warn_only)
         return f"Wrote {path}."
 
     @property
-    def _gated(self) -> bool:
-        return self._measurement.gates or self._code.gated
+    def _judged(self) -> bool:
+        """Whether there is a verdict to report, and not only a profile."""
+        gated = self._measurement.gates or self._code.gated or self._code_only
+        return gated or self._comparison.outcome != "passed" or bool(self._comparison.unconfirmed)
 
     def _tell_ci(self) -> None:
         """Annotate the job, and keep pytest's last line and JUnit file from showing a plain pass."""
         config, comparison, warn_only = self._config, self._comparison, self._choices.warn_only
         if lines := annotations_here(comparison, root=config.rootpath, warn_only=warn_only):
             self.texts.append("\n".join(lines))
-        if self._gated or comparison.unconfirmed:
+        if self._judged:
             self._attempt(partial(junit_file.amend, config, comparison, warn_only=warn_only))
         if comparison.unconfirmed:
             # A warning turns the last line yellow. This one bypasses the filters, so `-W error` cannot raise it.

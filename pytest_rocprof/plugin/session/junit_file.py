@@ -1,4 +1,4 @@
-"""Adds the gate's headline to pytest's own JUnit file, and marks the tests in it that look slower."""
+"""Adds the gate's headline to pytest's own JUnit file, so that the file is never greener than the verdict."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import pytest
 
 from ...analysis.comparison.values import Comparison
 from ...reports import junit
+from ...reports.content import overview
+from ...reports.terminal import comparison_summary
+from ...reports.text import printable
 
 
 def amend(config: pytest.Config, comparison: Comparison, *, warn_only: bool) -> None:
@@ -28,7 +31,16 @@ def amend(config: pytest.Config, comparison: Comparison, *, warn_only: bool) -> 
         ElementTree.SubElement(properties, "property", name=key, value=value)
     for case in filter(_passes_but_looks_slower, suite.findall("testcase")):
         case.insert(1, ElementTree.Element("skipped", type="pytest-rocprof", message="looks slower, not confirmed"))
-    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
+        suite.set("skipped", str(int(suite.get("skipped", "0")) + 1))
+    failed = comparison.outcome == "error" or (comparison.outcome == "failed" and not warn_only)
+    if failed and suite.find("testcase/failure") is None and suite.find("testcase/error") is None:
+        # The gate can fail with no test to blame, as when one is missing or nothing was compared.
+        case = ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name="gate", time="0")
+        text = printable("\n".join(comparison.errors) or comparison_summary(comparison), lines=True)
+        tag = "error" if comparison.outcome == "error" else "failure"
+        ElementTree.SubElement(case, tag, message=overview.headline(comparison)).text = text
+        suite.set("tests", str(int(suite.get("tests", "0")) + 1))
+        suite.set(f"{tag}s", "1")
     tree.write(path, encoding="utf-8", xml_declaration=True)
 
 

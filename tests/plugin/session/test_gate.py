@@ -144,7 +144,8 @@ def test_a_module_that_is_skipped_whole_is_not_hidden_by_an_unrelated_filter(pro
 
 def test_a_baselined_test_that_is_skipped_fails_in_strict_mode_until_its_entry_is_removed(project, recorded):
     project.tests(TWO_TESTS.replace('kernel("norm")', 'pytest.skip("not today")'))
-    done = project.gate("--rocprof-strict", "-m", "not slow").expect(1)
+    done = project.gate("--rocprof-strict", "-m", "not slow", "--junitxml=junit.xml").expect(1)
+    assert "test_norm" in ElementTree.parse(project.folder / "junit.xml").find(".//failure").text
     assert done.verdicts == {"test_norm": "missing", "test_gemm": "unchanged"}
     before = project.baseline
     project.pytest(*printed(done, "test_norm", "accept"), US_gemm=2000).expect(0, "1 pruned")
