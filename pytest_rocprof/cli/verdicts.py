@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..model.criteria import parse_gate
 from ..model.run import Run
 from ..model.units import parse_duration_ns, parse_percent
 from ..reports.annotations import annotations_here
-from ..reports.files import check_report_path, write_report
+from ..reports.files import as_json, check_report_path, write_report
 from ..reports.terminal import comparison_summary
 from ..reports.text import log_safe
 from ..reports.traces import tables
@@ -75,7 +74,7 @@ def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: s
         write_report(path, None if table else comparison, run, warn_only=args.warn_only)
     if args.format == "json":
         if not printed:
-            print(json.dumps(comparison.to_dict(), indent=1))
+            print(as_json(comparison))
     elif args.format == "csv":
         tables.write_csv(_rows(comparison), [*_CSV_KEYS, *_PERCENTILES], sys.stdout)
     else:

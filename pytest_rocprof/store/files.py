@@ -15,7 +15,7 @@ from ..errors import InputError
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keep other writers of `path` waiting. The lock is on its folder, so it needs no file and ends with the process."""
+    """Keep other writers of `path` waiting. The lock is on its folder, so it leaves no file behind."""
     folder = path.resolve().parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
