@@ -10,14 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...model.clock import boot_ns
+from ..ipc import COLD_CACHE_VARIABLE
 from ..ipc.job import Job
 from ..ipc.journal import SCRIPTS, Ended, Journal, Rounds, ScriptRounds
 from ..ipc.spec import Spec
 from .capture_session import CaptureSession
 from .recorder import Recorder
-
-#: Passes a test's choice on to the ranks that it starts.
-COLD_CACHE_VARIABLE = "PYTEST_ROCPROF_COLD_CACHE"
 
 
 class ScriptRecorder(Recorder):

@@ -24,11 +24,10 @@ from ...measuring.inside import fakes, loaded_code
 from ...measuring.inside.capture_session import CaptureSession
 from ...measuring.inside.recorder import Recorder
 from ...measuring.inside.repeat import repeat, repeat_async
-from ...measuring.inside.script import COLD_CACHE_VARIABLE
 from ...measuring.inside.sensors import watch
 from ...measuring.inside.triton.handlers import measured
 from ...measuring.inside.triton.intercept import diverted
-from ...measuring.ipc import JOB_VARIABLE
+from ...measuring.ipc import COLD_CACHE_VARIABLE, JOB_VARIABLE
 from ...measuring.ipc.job import Job
 from ...measuring.ipc.journal import MAIN, Alive, Collected, Ended, Finished, Journal, Recorded, Started, Waiting
 from ...measuring.ipc.spec import Spec

@@ -39,7 +39,9 @@ def test_bodies_calls_and_regions(project):
             kernel("ours")
             kernel("reference", 900)
     """)
+    project.standin.set_reading("hwmon/hwmon0/freq1_input", 1_700_000_000)
     done, entries = project.measure()
+    assert {entry.processes[0].readings["clock_mhz"] for entry in entries.values()} == {1700}
     assert {key: kernel_names(entry) for key, entry in entries.items()} == {
         "test_body": ["k"],
         "test_call": ["attention"],
@@ -232,15 +234,16 @@ def test_the_host_backend_times_ranks_and_nested_regions(project):
 def test_counters_come_from_passes_of_their_own_and_can_be_gated(project):
     project.tests("""
         @pytest.mark.gpu_profile(counter_limits={"SQ_WAVES": "+5%"})
-        def test_it(): kernel("k", counters={"SQ_WAVES": int(os.environ.get("WAVES", 100))})
+        @pytest.mark.parametrize("name", ["fewer", "more"])
+        def test_it(name): kernel("k", counters={"SQ_WAVES": int(os.environ.get(name, 100))})
     """)
     project.write("pmc.txt", "pmc: GRBM_COUNT\n")
     project.record("--rocprof-counters=pmc.txt")
-    entry = project.baseline["test_it"]
+    entry = project.baseline["test_it[more]"]
     assert [set(counters) for counters in entry.counters.values()] == [{"SQ_WAVES", "GRBM_COUNT"}]
     assert [set(process.total.ns) for process in entry.processes] == [{100_000}] * 2
-    project.gate(WAVES=80).expect(0)
-    project.gate(WAVES=120).expect(1, "SQ_WAVES")
+    done = project.gate(fewer=80, more=120).expect(1, "SQ_WAVES")
+    assert done.verdicts == {"test_it[fewer]": "unchanged", "test_it[more]": "regressed"}
     project.pytest("--rocprof", "--rocprof-backend=host").expect(4, "no hardware counters")
 
 
@@ -256,10 +259,3 @@ def test_each_test_keeps_a_timeline_of_its_own(project, api):
     assert "gemm" not in norm
     assert ("hipLaunchKernel" in norm) is api
     assert len(entries["test_gemm"].processes) == 1
-
-
-def test_the_cards_readings_are_recorded(project):
-    project.tests()
-    project.standin.set_reading("hwmon/hwmon0/freq1_input", 1_700_000_000)
-    _, entries = project.measure()
-    assert entries["test_gemm"].processes[0].readings["clock_mhz"] == 1700

@@ -2,11 +2,34 @@
 
 import json
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
+import pytest_rocprof as rp
 from tests.project import kernel_names
+
+
+@pytest.fixture
+def baselined(recorded):
+    """Write a baseline without measuring, given each test's id and the name of its one kernel of 100 us."""
+    run = rp.load(recorded.baseline_file)
+    (recorded.folder / "test_k.py").unlink()
+    entry = run.tests["test_k.py::test_norm"]
+
+    def launching(name):
+        def renamed(table):
+            return {kernel._replace(name=name): value for kernel, value in table.items()}
+
+        processes = [replace(p, kernels=renamed(p.kernels), resources=renamed(p.resources)) for p in entry.processes]
+        return replace(entry, processes=tuple(processes))
+
+    def write(file="test_k.py", **kernels):
+        tests = {f"{file}::{name}": launching(kernel) for name, kernel in kernels.items()}
+        rp.save(replace(run, tests=tests), recorded.baseline_file)
+
+    return write
 
 
 def test_xdist_workers_hand_out_the_verdicts(project):
@@ -57,7 +80,7 @@ def test_a_crowd_of_plugins_neither_disturbs_measuring_nor_hides_a_regression(pr
     assert covered["executed_lines"]
 
 
-def test_measuring_leaves_the_sessions_cache_and_junit_alone(project):
+def test_measuring_leaves_the_sessions_cache_and_junit_alone(project, baselined):
     project.tests("""
         def test_a(gpu_profile):
             gpu_profile(kernel, "a")
@@ -66,8 +89,8 @@ def test_measuring_leaves_the_sessions_cache_and_junit_alone(project):
             gpu_profile(kernel, "b")
             ran(("b", MEASURING, os.path.exists("junit.xml")))
     """)
-    project.record()
-    project.gate(US_b=200).expect(1)
+    baselined(test_a="a", test_b="b")
+    project.write(".pytest_cache/v/cache/lastfailed", '{"test_k.py::test_b": true}')
     project.gate("--lf", "--junitxml=junit.xml", US_b=200).expect(1, "1 failed")
     assert set(project.ran) == {"('b', True, False)", "('b', False, False)"}
     assert len(list(ElementTree.parse(project.folder / "junit.xml").iter("testcase"))) == 1
@@ -85,21 +108,20 @@ def test_x_and_pdb_stop_only_the_ordinary_run(project):
     assert project.gate("-x", US_a=200, US_b=200).expect(1, "1 failed").verdicts["test_b"] == "regressed"
 
 
-def test_xfail_is_not_gated_and_strict_xfail_still_fails(project):
+def test_xfail_is_not_gated_and_strict_xfail_still_fails(project, baselined):
     text = """
         def test_fine(gpu_profile): kernel("a")
         {}
         def test_it(gpu_profile): kernel("k")
     """
-    project.tests(text.format(""))
-    project.record()
+    baselined(test_fine="a", test_it="k")
     project.tests(text.format("@pytest.mark.xfail"))
     assert project.gate(US_k=200).expect(0, "1 xpassed", "test_it: xfail").verdicts == {"test_fine": "unchanged"}
     project.tests(text.format("@pytest.mark.xfail(strict=True)"))
     project.gate(US_k=200).expect(1, "XPASS(strict)")
 
 
-def test_a_failing_test_fails_for_its_own_reason(project):
+def test_a_failing_test_fails_for_its_own_reason(project, baselined):
     project.tests("""
         import unittest
         def check(): assert not os.environ.get("WRONG"), "wrong result"
@@ -112,14 +134,14 @@ def test_a_failing_test_fails_for_its_own_reason(project):
                 kernel("k")
                 check()
     """)
-    project.record()
+    baselined(test_it="k", **{"TestCase::test_it": "k"})
     done = project.gate(WRONG=1).expect(1, "2 failed", "wrong result", "test_it: failed")
     assert done.verdicts == {}
     project.gate(US_k=200).expect(1, "2 failed", "2 regressed")
 
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
-def test_subtests_do_not_multiply_a_verdict(project):
+def test_subtests_do_not_multiply_a_verdict(project, baselined):
     project.tests("""
         def test_it(gpu_profile, subtests):
             gpu_profile(kernel, "k")
@@ -127,8 +149,8 @@ def test_subtests_do_not_multiply_a_verdict(project):
                 with subtests.test(n=n):
                     assert n != int(os.environ.get("WRONG", 9))
     """)
-    project.pytest("--rocprof-update", WRONG=0).expect(1, "Nothing was recorded")
-    project.record()
+    baselined(test_it="k")
+    project.pytest("--rocprof-update", "--rocprof-processes=1", WRONG=0).expect(1, "Nothing was recorded")
     project.gate(US_k=200).expect(1, "= 1 failed")
 
 
@@ -159,7 +181,7 @@ def test_ids_that_differ_only_by_address_are_an_error(project):
     project.pytest("--rocprof").expect(4, "2 failed", "ids of their own")
 
 
-def test_every_way_to_start_pytest_gates_the_same_tests(project):
+def test_every_way_to_start_pytest_gates_the_same_tests(project, baselined):
     project.write(
         "tests/conftest.py",
         """
@@ -171,18 +193,18 @@ def test_every_way_to_start_pytest_gates_the_same_tests(project):
     project.tests(
         "def test_it(gpu_profile):\n    kernel('k')\n    assert os.environ['DEPTH'] == 'x'", name="tests/test_k.py"
     )
-    project.record()
+    baselined("tests/test_k.py", test_it="k")
     slower = {"US_k": 200}
     project.pytest("--rocprof-baseline", "tests/", "--size=3", **slower).expect(1, "1 regressed")
     project.pytest("--rocprof-baseline", cwd="tests", **slower).expect(
         1, "pytest test_k.py::test_it --rocprof-baseline"
     )
-    project.pytest("-m", "gpu_profile", PYTEST_ADDOPTS="--rocprof-baseline", **slower).expect(1, "1 regressed")
-    program = "import sys, pytest, pytest_rocprof; sys.exit(pytest.main(['--rocprof-baseline', '-W', 'error']))"
-    project.run(sys.executable, "-c", program, **slower).expect(1, "1 regressed")
-    project.pytest("--rocprof-baseline", project.baseline_file, **slower).expect(1, "1 regressed")
+    program = "import sys, pytest, pytest_rocprof; sys.exit(pytest.main(['-m', 'gpu_profile', '-W', 'error']))"
+    project.run(sys.executable, "-c", program, PYTEST_ADDOPTS="--rocprof-baseline", **slower).expect(1, "1 regressed")
     project.pytest("--rocprof-baseline", "gpu-baselines", "tests").expect(4, "Write --rocprof-baseline=gpu-baselines")
-    assert project.gate("--sw", "-p", "no:terminal", **slower).verdicts == {"test_it": "regressed"}
+    assert project.gate(project.baseline_file, "--sw", "-p", "no:terminal", **slower).verdicts == {
+        "test_it": "regressed"
+    }
 
 
 def test_the_measuring_process_imports_what_the_session_does(project):
@@ -192,13 +214,11 @@ def test_the_measuring_process_imports_what_the_session_does(project):
     project.run(sys.executable, launcher, "--rocprof", "--rocprof-processes=1").expect(0, "1 passed")
 
 
-def test_a_value_that_moves_the_rootdir_is_refused(project):
-    project.tests()
-    elsewhere = project.folder.parent / "elsewhere.json"
-    project.record(f"--rocprof-baseline={elsewhere}")
+def test_a_value_that_moves_the_rootdir_is_refused(recorded):
+    project = recorded
     (project.folder / "pytest.ini").unlink()
     project.write("sub/pytest.ini", "[pytest]")
-    moved = elsewhere.rename(project.folder / "sub/base.json")
+    moved = project.baseline_file.rename(project.folder / "sub/base.json")
     project.pytest("--rocprof-baseline", moved).expect(4, "moved its rootdir", "--rocprof-baseline=FILE")
 
 
