@@ -158,11 +158,12 @@ def _lost_launches(calls: Spans, succeeded: NDArray[np.bool_], recorded: Ints, r
     def named(pattern: str) -> NDArray[np.bool_]:
         return np.array([bool(re.search(pattern, name)) for name in calls.names], np.bool_)[calls.name]
 
-    has_work = np.zeros(len(calls), np.bool_)
+    # Work belongs to the last call at or before its id. A runtime call and the driver call inside it are one launch,
+    # so a call is also accounted for if it overlaps one that has work.
     owners = np.searchsorted(calls.correlation, recorded, side="right") - 1
-    has_work[owners[owners >= 0]] = True
-    # A runtime call's work may carry the id of the driver call inside it.
-    has_work[:-1] |= has_work[1:] & (calls.end_ns[1:] <= calls.end_ns[:-1])
+    owners = owners[owners >= 0]
+    begun = np.searchsorted(np.sort(calls.start_ns[owners]), calls.end_ns, side="right")
+    has_work = begun > np.searchsorted(np.sort(calls.end_ns[owners]), calls.start_ns)
     # A launch on a stream that is being captured into a graph runs nothing.
     capturing = np.cumsum(named(_BEGIN_CAPTURE) & succeeded) > np.cumsum(named(_END_CAPTURE))
     empty = named(_LAUNCH) & succeeded & ~capturing & ~has_work

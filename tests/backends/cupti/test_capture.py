@@ -73,12 +73,13 @@ def test_a_kernel_is_queued_in_its_own_round_whatever_the_gpus_clock_says(record
 variable(cupti, "skew_ns").value, variable(cupti, "all_calls_or_none").value = {skew_ns}, {old_cupti}
 def body():
     cuda.standin_use(1)
-    cupti.standin_library_launch(), launch(), cupti.standin_graph_launch(3), cupti.standin_nested_launch()
+    cupti.standin_library_launch(), launch(), cupti.standin_graph_launch(3)
+    cupti.standin_nested_launch(0, 0), cupti.standin_nested_launch(0, 1), cupti.standin_nested_launch(1, 0)
     cupti.standin_library_launch()
 """
     windows, [trace] = record(source)
     queued_ns = trace.dispatches.queued_ns
-    assert [((start <= queued_ns) & (queued_ns <= end)).sum() for start, end in windows] == [7] * 5
+    assert [((start <= queued_ns) & (queued_ns <= end)).sum() for start, end in windows] == [9] * 5
     assert (trace.dropped, len(trace.calls)) == (0, 0)
 
 

@@ -104,11 +104,15 @@ void standin_launch(const char *name, int ns, int device, int stream) {
 /* cuBLAS launches through an entry point that has no API record. */
 void standin_library_launch(void) { LOCKED(++correlation, kernel("library", 5000, 1, 7)); }
 
-/* A runtime call and the driver call inside it, each with its own id. The kernel has the inner one. */
-void standin_nested_launch(void) {
-  CUpti_ActivityAPI *outer;
-  LOCKED(outer = call(RUNTIME(cudaLaunchKernel_v7000)), call(DRIVER(cuLaunchKernel)), kernel("nested", 5000, 1, 7),
-         outer->end = now());
+/* A runtime call with a driver call inside it. The headers let them share an id, and let the kernel have either's. */
+void standin_nested_launch(int shared_id, int outer_id) {
+  pthread_mutex_lock(&lock);
+  CUpti_ActivityAPI *outer = call(RUNTIME(cudaLaunchKernel_v7000));
+  correlation -= shared_id;
+  call(DRIVER(cuLaunchKernel));
+  kernel("nested", 5000, 1, 7)->correlationId = outer_id ? outer->correlationId : correlation;
+  outer->end = now();
+  pthread_mutex_unlock(&lock);
 }
 
 /* Every kernel of a graph has the id of the one call. */
