@@ -113,16 +113,25 @@ def test_a_call_that_the_measuring_process_never_reached_is_no_pass(project):
     project.measure(status=4)[0].expect(4, 'never got through "gemm(n=2)"')
 
 
+def test_two_processes_of_a_command_cannot_share_a_name(project):
+    project.write("bench.py", "import triton.testing as t, standin_gpu as g\nt.do_bench(lambda: g.launch('k'))")
+    twice = f"{sys.executable} bench.py && {sys.executable} bench.py"
+    project.cli("run", "--max-time=1ms", "--", "sh", "-c", twice).expect(2, "g.launch: several processes")
+
+
 def test_a_script_is_gated_and_later_processes_measure_only_the_suspect(project):
     command = ["--", sys.executable, project.tests(SWEEP + "    sweep()", name="bench.py")]
-    options = ["run", "--baseline=base.json", "--processes=2", "--max-time=5ms", "--reference=provider=theirs"]
+    options = ["run", "--baseline=base.json", "--processes=2", "--max-time=5ms", "--warmup=2"]
+    options.append("--reference=provider=theirs")
     project.cli(*options, *command).expect(0, "2 added")
     tests = rp.load(project.folder / "base.json").tests
     assert {key: (entry.case, entry.processes[0].reference.ns[0]) for key, entry in tests.items()} == {
         "ours::n=100, provider=ours": ("n=100, provider=ours", 200_000),
         "ours::n=200, provider=ours": ("n=200, provider=ours", 400_000),
     }
-    done = project.cli(*options, *command, US_ours200=300).expect(1, "ours200 is 50.0% slower")
+    assert {entry.pacing.warmup for entry in tests.values()} == {2}
+    done = project.cli(*options, *command, US_ours200=300).expect(1, "50.0% slower")
+    assert f"ours200 {tests['ours::n=200, provider=ours'].pacing.rounds}" in project.ran
     rounds = dict(line.split() for line in project.ran[-4:])
     assert {name for name, count in rounds.items() if int(count) > 3} == {"ours200", "theirs200"}
     reproduce = shlex.split(done.out.split("To reproduce: ")[1].split("\n")[0])

@@ -3,13 +3,16 @@
 import json
 import shlex
 import sys
+from dataclasses import replace
 
 import pytest_rocprof as rp
 from tests.project import kernel_names
 
 
 def script(project, text):
-    return ["--", sys.executable, project.tests(text, name="bench.py")]
+    file = project.tests(text, name="bench.py")
+    file.write_text(file.read_text().replace("import pytest, ", "import "))  # Importing pytest is most of its time.
+    return ["--", sys.executable, file]
 
 
 def test_a_whole_program_is_gated_like_a_test(project):
@@ -57,10 +60,33 @@ def test_each_region_is_a_test_on_any_backend(project):
         assert kernel_names(rp.load(project.folder / "run.json").tests["step"]) == names
 
 
+def test_a_baseline_of_another_device_is_used_only_on_request(project):
+    command = ["--baseline=base.json", "--processes=1", *script(project, "kernel('k')")]
+    project.cli("run", *command).expect(0)
+    file = project.folder / "base.json"
+    run = rp.load(file)
+    file.unlink()
+    rp.save(replace(run, device=replace(run.device, compute_units=80)), file)
+    project.cli("run", *command).expect(2, " --allow-other-device")
+    project.cli("run", "--allow-other-device", *command).expect(0, "80 CUs")
+
+
+def test_host_time_is_gated_only_on_request(project):
+    text = """
+        for _ in range(12):
+            with pytest_rocprof.region("step"):
+                kernel("k"), time.sleep(float(os.environ["SLEEP"]))
+    """
+    command = ["--baseline=base.json", "--processes=3", *script(project, text)]
+    project.cli("run", *command, SLEEP=0).expect(0)
+    project.cli("run", *command, SLEEP=0.03).expect(0)
+    project.cli("run", "--gate=host", *command, SLEEP=0.03).expect(1, "host time")
+
+
 def test_a_program_that_fails_hangs_or_launches_nothing_exits_2(project):
-    project.cli("run", *script(project, "sys.exit('out of memory')")).expect(2, "status 1", "| out of memory")
-    project.cli("run", "--timeout=1s", *script(project, "time.sleep(600)")).expect(2, "time limit")
-    project.cli("run", *script(project, "pass")).expect(2, "saw no kernel")
+    project.cli("run", "--", "sh", "-c", "echo out of memory; exit 1").expect(2, "status 1", "| out of memory")
+    project.cli("run", "--timeout=0.2s", "--", "sleep", "600").expect(2, "time limit")
+    project.cli("run", "--", "true").expect(2, "saw no kernel", "--google-benchmark")
     project.cli("run", "--kernels=Cijk*", *script(project, "kernel('k')")).expect(2, "matches nothing")
     project.cli("run", "--backend=host", "--", "absent-program").expect(2, "cannot start absent-program")
 

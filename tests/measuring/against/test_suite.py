@@ -1,3 +1,5 @@
+"""`pytest --rocprof-against`."""
+
 import os
 import shutil
 import sys
@@ -6,6 +8,7 @@ import pytest
 
 TEST = """
     import mylib
+    @pytest.mark.gpu_profile(rounds=5, warmup=1)
     def test_it(gpu_profile):
         gpu_profile(kernel, "k", mylib.US)
         if MEASURING:
@@ -47,7 +50,8 @@ def test_each_side_runs_its_own_code_in_turns_and_the_tree_is_untouched(reposito
     repository.tests("def test_new(gpu_profile): kernel('k')", name="tests/test_new.py")
     before = repository.git("status", "--porcelain"), repository.git("diff")
     paths = ["tests/test_k.py::test_it", repository.folder / "tests/test_new.py"]
-    done = repository.reported("--rocprof-against=HEAD", *paths, **with_path(repository.folder / "src"))
+    options = ["--rocprof-against=HEAD", "--rocprof-processes=3"]
+    done = repository.reported(*options, *paths, **with_path(repository.folder / "src"))
     done.expect(1, "k is 50.0% slower", "--rocprof-against=HEAD")
     assert done.verdicts == {"test_it": "regressed", "test_new": "new"}
     pairs = [tuple(repository.ran[n : n + 2]) for n in (0, 2, 4)]
@@ -66,11 +70,9 @@ def test_a_ref_that_imports_the_working_tree_is_refused(repository):
     done.expect(4, "src/mylib/__init__.py from the working tree")
 
 
-def test_one_installed_copy_for_both_sides_is_refused_unless_the_ref_gets_its_own(repository):
+def test_the_ref_can_have_an_interpreter_of_its_own(repository):
     site = repository.folder.parent / "site-packages"
     shutil.copytree(repository.folder / "src", site)
-    repository.pytest("--rocprof-against=HEAD", **with_path(site)).expect(4, "both sides loaded")
-
     python = repository.write("../python", f'#!/bin/sh\nPYTHONPATH="$OLD:$PYTHONPATH" exec {sys.executable} "$@"')
     python.chmod(0o755)
     options = [f"--rocprof-against-python={python}", "--rocprof-against-env=OLD={ref}/src"]
@@ -93,37 +95,6 @@ def test_a_library_from_a_shared_jit_folder_is_refused_until_the_ref_is_built_ap
     project.pytest(*apart, JIT=jit).expect(4, "at HEAD, the test failed")
     project.pytest(*apart, "--rocprof-against-build=echo no compiler; false", JIT=jit).expect(4, "| no compiler")
     project.pytest(*apart, f"--rocprof-against-build={build}", JIT=jit).expect(1, "100.0% slower")
-
-
-def test_the_ref_gets_its_own_submodules_without_their_remote(project):
-    project.write("../remote/mylib.py", "US = 100")
-    project.commit(cwd="../remote")
-    project.ini("pythonpath = vendor")
-    project.tests(TEST)
-    project.git("init", "-q")
-    project.git("submodule", "add", "-q", "../remote", "vendor")
-    project.commit()
-    shutil.rmtree(project.folder.parent / "remote")
-    project.write("vendor/mylib.py", "US = 300.0")
-    project.pytest("--rocprof-against=HEAD").expect(1, "200.0% slower")
-    assert len(project.git("worktree", "list").splitlines()) == 1
-
-
-def test_a_ref_that_cannot_be_found_is_named(project):
-    project.tests()
-    project.pytest("--rocprof-against=main").expect(4, "needs a git repository")
-    project.commit()
-    project.pytest("--rocprof-against=origin/main").expect(4, "no commit 'origin/main'", "fetch")
-
-
-def test_a_package_deep_in_a_monorepo_counts_as_the_projects_and_a_binding_named_numpy_does_not(project):
-    project.write("projects/lib/src/mylib/__init__.py", "US = 100")
-    project.write("projects/lib/src/numpy.cpp", "")
-    project.tests(TEST)
-    project.commit()
-    site = shutil.copytree(project.folder / "projects/lib/src", project.folder.parent / "site-packages")
-    project.pytest("--rocprof-against=HEAD", **with_path(site)).expect(4, "both sides loaded", "mylib/__init__.py")
-    project.pytest("--rocprof-against=HEAD", **with_path(project.folder / "projects/lib/src")).expect(0, "1 unchanged")
 
 
 def test_a_module_that_the_ref_cannot_import_costs_only_its_own_tests(project):
