@@ -113,6 +113,21 @@ def test_a_call_that_the_measuring_process_never_reached_is_no_pass(project):
     project.measure(status=4)[0].expect(4, 'never got through "gemm(n=2)"')
 
 
+def test_triton_can_be_imported_late_and_used_on_a_fake_file_system(project):
+    pytest.importorskip("pyfakefs")
+    project.plugins = ["fakefs"]
+    project.tests("""
+        pytestmark = pytest.mark.gpu_profile(rounds=5)
+        def gemm(): kernel("gemm")
+        def test_first(fs): gemm()
+        def test_import(): import triton_gpu; gemm()
+        def test_late(fs):
+            for n in (1,):
+                sys.modules["triton"].testing.do_bench(gemm)
+    """)
+    assert sorted(project.measure()[1]) == ["test_first", "test_import", "test_late::gemm(n=1)"]
+
+
 def test_two_processes_of_a_command_cannot_share_a_name(project):
     project.write("bench.py", "import triton.testing as t, standin_gpu as g\nt.do_bench(lambda: g.launch('k'))")
     twice = f"{sys.executable} bench.py && {sys.executable} bench.py"

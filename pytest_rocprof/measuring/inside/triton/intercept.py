@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -55,7 +55,8 @@ def divert(handler: Handler | None) -> None:
     if module := sys.modules.get(_MODULE):
         _patch(module)
     elif handler and not any(isinstance(finder, _PatchOnImport) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _PatchOnImport())
+        # Not at the front, where pyfakefs expects to find its own finder again.
+        sys.meta_path.insert(sys.meta_path.index(PathFinder) if PathFinder in sys.meta_path else 1, _PatchOnImport())
 
 
 @contextmanager

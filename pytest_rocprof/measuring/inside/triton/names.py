@@ -22,6 +22,7 @@ from itertools import count
 from numbers import Number
 from typing import Any, NamedTuple
 
+from .. import fakes
 from .intercept import Call
 
 #: How a callable and its parameters are joined. In a script, the callable stands where a test's id would.
@@ -84,7 +85,8 @@ def label_of(function: Any, depth: int = _DEEPEST) -> str:
 def _loops(file: str) -> list[_Loop]:
     """Outermost first. Code that has no source file has none."""
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        with fakes.suspended():
+            tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):
         return []
     loops = []
