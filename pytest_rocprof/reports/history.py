@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from ..analysis.history import History, Mark, Trend
 from ..model.names import shorten
-from ..model.run import HOST
 from ..model.units import format_change, format_ns, plural
 from .content import wording
 from .text import log_safe, printable
@@ -60,7 +59,7 @@ def labelled(history: History, test_id: str) -> list[tuple[str, Trend]]:
     for trend in trends:
         if trend.kernel is None:
             found.append((f"total {wording.time_name(history.commits[0])}", trend))
-        elif backend != HOST:
+        elif wording.has_kernels(backend):
             shape = wording.shape(trend.kernel)
             found.append((printable(short[trend.kernel.name]) + (f" ({shape})" if shape else ""), trend))
     return found

@@ -21,15 +21,14 @@ def properties(result: Result, *, backend: str = "", region: str = "") -> list[t
             prefix = f"baseline_{clock}" if name == "before" else clock
             values |= {prefix + key: f"{getattr(side, key):.0f}" for key in ("p50_ns", "p95_ns", "p99_ns")}
     numbers: dict[str, float | None] = {}
-    # The host backend's only "kernel" is the round itself.
-    judged = [each for each in wording.all_series(result) if backend != HOST or each.kind != "kernel"]
+    judged = [each for each in result.series if wording.has_kernels(backend) or each.kind != "kernel"]
     row = wording.deciding(result, [wording.Row(each.name, each) for each in judged])
     if row and (series := row.series).change is not None:
         values |= {"decided_by": series.name, "statistic": series.statistic, "threshold": f"{series.threshold:g}"}
         low, high = series.interval or (None, None)
         numbers |= {"change": series.change, "change_low": low, "change_high": high, "p_value": series.deciding_p_value}
     if result.speedup:
-        low, high = result.speedup.interval or (None, None)
+        low, high = result.speedup.interval
         numbers |= {"speedup": result.speedup.value, "speedup_low": low, "speedup_high": high}
     values |= {name: f"{value:.4g}" for name, value in numbers.items() if finite(value) is not None}
     scope = f"rocprof.{printable(region)}." if region else "rocprof."

@@ -145,9 +145,9 @@ def _profile_rows(result: Result, measured: Comparison) -> Iterator[str]:
 
 def _sweeps(page: _Page, found: Sequence[Sweep], comparison: Comparison) -> list[str]:
     hidden = 0
-    for test_id, cases in found:
-        table = sweeps.table(sweeps.most_telling(cases, _CASES_SHOWN), comparison)
-        hidden += len(cases) - _titled_table(page, f"Cases of {_code(test_id, _NAME_LENGTH)}", table)
+    for sweep in found:
+        table = sweeps.table(sweep, comparison, _CASES_SHOWN)
+        hidden += len(sweep.cases) - _titled_table(page, f"Cases of {_code(sweep.title, _SENTENCE_LENGTH)}", table)
     return [plural(hidden, "case")] if hidden else []
 
 

@@ -29,7 +29,7 @@ def render(comparison: Comparison, *, steady: bool) -> str:
         medians = (({**labels, "percentile": "50"}, float(f"{side.p50_ns / 1e9:.2g}")) for labels, side in totals)
         lines += _family(f"rocprof_test_{clock}_seconds", f"Median {what} per round, to two digits", medians)
     else:
-        kernels = [] if comparison.backend == HOST else list(_kernels(comparison))
+        kernels = list(_kernels(comparison)) if wording.has_kernels(comparison.backend) else []
         changes = (({"test": r.id}, r.total.change) for r in results if r.total and r.total.change is not None)
         lines += _family(f"rocprof_test_{clock}_seconds", f"The test's {what} per round", _percentiles(totals))
         lines += _family("rocprof_test_change_ratio", "Change from the baseline; 0.1 is 10% slower", changes)

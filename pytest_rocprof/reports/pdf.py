@@ -100,7 +100,7 @@ def _changes(results: Sequence[Result], comparison: Comparison) -> list[Flowable
 
 def _sweeps(found: Sequence[Sweep], others: Sequence[Result], comparison: Comparison) -> list[Flowable]:
     """The table of each sweep, and the speed-ups of the other tests."""
-    tables = {f"Cases of {test_id}": sweeps.table(cases, comparison) for test_id, cases in found}
+    tables = {f"Cases of {sweep.title}": sweeps.table(sweep, comparison) for sweep in found}
     tables[sweeps.SPEEDUPS_TITLE] = sweeps.speedup_table(others)
     return [part for title, table in tables.items() for part in _titled_table(title, table)]
 
@@ -136,8 +136,10 @@ def _interval(series: Series, axis: ChangeAxis) -> Drawing:
     drawing = Drawing(_CHART_WIDTH, _CHART_HEIGHT)
     drawing.add(Rect(x["faster"], 0, x["slower"] - x["faster"], _CHART_HEIGHT, fillColor=_BAND, strokeColor=None))
     drawing.add(Line(zero, 0, zero, _CHART_HEIGHT, strokeColor=_FAINT, strokeWidth=0.3))
-    if "fails" in x:
-        drawing.add(Line(x["fails"], 0, x["fails"], _CHART_HEIGHT, strokeColor=_FAINT, strokeDashArray=[1.5, 1.5]))
+    if "detectable" in x:
+        drawing.add(
+            Line(x["detectable"], 0, x["detectable"], _CHART_HEIGHT, strokeColor=_FAINT, strokeDashArray=[1.5, 1.5])
+        )
     drawing.add(Line(x["low"], middle, x["high"], middle, strokeColor=tone))
     drawing.add(Circle(x["change"], middle, 2.2, fillColor=tone, strokeColor=None))
     return drawing

@@ -97,7 +97,7 @@ def _opening(result: Result, found: list[Row], comparison: Comparison) -> str:
         kinds = {row.series.kind for row in wording.culprits(result, found)}
         if not kinds and not result.compiled:
             return "Regressed"  # The cause is a limit, which may be on memory, a counter or a speed-up.
-        return f"{'Host time' if kinds == {'host'} else subject} regressed"
+        return f"{'host time' if kinds == {'host'} else subject} regressed"
     state = "not confirmed" if result.looks_slower else result.verdict.value
     return state + (", which fails in strict mode" if comparison.fails(result) else "")
 
@@ -160,10 +160,11 @@ def _item(result: Result, comparison: Comparison, verbose: bool) -> list[str]:
 
 def _sweeps(found: Sequence[Sweep], comparison: Comparison, verbose: bool) -> list[str]:
     lines = []
-    for test_id, cases in found[: None if verbose else _SWEEPS_SHOWN]:
-        shown = cases if verbose else sweeps.most_telling(cases, _CASES_SHOWN)
-        more = f"... and {plural(len(cases) - len(shown), 'more case')} ({_MORE})" if len(shown) < len(cases) else ""
-        lines += ["", _test_id(test_id, verbose), *_indent([_table(sweeps.table(shown, comparison)), more])]
+    for sweep in found[: None if verbose else _SWEEPS_SHOWN]:
+        table = sweeps.table(sweep, comparison, None if verbose else _CASES_SHOWN)
+        hidden = len(sweep.cases) - len(table[1:])
+        more = f"... and {plural(hidden, 'more case')} ({_MORE})" if hidden else ""
+        lines += ["", _test_id(sweep.title, verbose), *_indent([_table(table), more])]
     if not verbose and len(found) > _SWEEPS_SHOWN:
         lines += ["", f"... and {plural(len(found) - _SWEEPS_SHOWN, 'more sweep')} ({_MORE})"]
     return lines

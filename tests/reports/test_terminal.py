@@ -52,7 +52,7 @@ def test_a_broken_budget_leads_and_is_said_once():
     ("kind", "first_line"),
     [
         ("busy", "GPU time regressed: GPU busy time is 90.0% slower"),
-        ("host", "Host time regressed: host time is 90.0% slower"),
+        ("host", "host time regressed: host time is 90.0% slower"),
     ],
 )
 def test_busy_time_and_host_time_can_decide(kind, first_line):
@@ -71,6 +71,24 @@ def test_a_failure_names_its_case_and_gives_its_speed_up():
 def test_a_failure_names_its_region_or_its_compiled_kernel():
     assert failure_message(make.slower(), make.mixed(), region="forward").startswith("Region forward: GPU time")
     assert message(replace(make.compiled(), case="gemm [gfx942]")).startswith("gemm [gfx942] regressed: VGPR spills")
+
+
+def test_parameters_that_all_cases_share_are_given_once():
+    names = [f"bench(config={{'H': 1, 'T': 2}}, provider={provider}, mode=forward, x=2)" for provider in ("a", "b")]
+    cases = [
+        replace(make.sweep()[0], id=f"t::{name}", case=name, speedup=make.Speedup(0.0031, (0, 1))) for name in names
+    ]
+    text = comparison_summary(make.comparison(*cases), details=False)
+    assert "t, bench, config={'H': 1, 'T': 2}, mode=forward, x=2\n" in text
+    assert re.findall(r"^  (\S+) +unchanged.* (\S+x) \(", text, re.MULTILINE) == [
+        (f"provider={p}", "0.0031x") for p in "ab"
+    ]
+
+
+def test_a_programs_own_timings_are_not_called_kernel_time():
+    text = comparison_summary(make.comparison(make.slower(), backend="timings"), details=True)
+    assert text.startswith("The program's own timings on AMD")
+    assert "GPU time" not in text
 
 
 def test_replaced_kernels_are_a_table_under_the_cause():

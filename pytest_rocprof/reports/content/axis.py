@@ -9,7 +9,7 @@ from ...analysis.comparison.values import Series, finite
 
 LEGEND = (
     "The dot is the change and the line its 90% interval; right is slower. The band is within the threshold. "
-    "The dashed line is about the smallest slowdown that would fail, given that row's noise."
+    "Given the row's noise, a slowdown at the dashed line is caught four times in five; a smaller one may pass."
 )
 #: Where the scale turns from linear to logarithmic: about the default threshold.
 _KNEE = 0.04
@@ -29,7 +29,7 @@ class ChangeAxis:
                 centre, limit = _bent(each.change), _bent(each.threshold)
                 start, end = map(_bent, each.interval or (each.change, each.change))
                 low = min(low, -limit, centre, max(start, centre - 1))
-                high = max(high, limit, centre, min(end, centre + 1), min(_bent(_fails_from(each) or 0), limit + 2))
+                high = max(high, limit, centre, min(end, centre + 1), min(_bent(_detectable(each) or 0), limit + 2))
         margin = _MARGIN * (high - low)
         self._low, self._width = low - margin, high - low + 2 * margin
 
@@ -46,17 +46,17 @@ class ChangeAxis:
         return sorted(chosen)
 
     def marks(self, series: Series) -> dict[str, float]:
-        """The positions of a series' change, interval and threshold, and of where it would fail if that is in view."""
+        """The positions of a series' change, interval and threshold, and of its detectable slowdown if in view."""
         change = series.change or 0
         low, high = series.interval or (change, change)
         ends = {"change": change, "low": low, "high": high, "faster": -series.threshold, "slower": series.threshold}
         ends["zero"] = 0
-        if (fails := _fails_from(series)) is not None and self.position(fails) < 1:
-            ends["fails"] = fails
+        if (caught := _detectable(series)) is not None and self.position(caught) < 1:
+            ends["detectable"] = caught
         return {name: self.position(value) for name, value in ends.items()}
 
 
-def _fails_from(series: Series) -> float | None:
+def _detectable(series: Series) -> float | None:
     return None if (detectable := finite(series.detectable)) is None else max(detectable, series.threshold)
 
 

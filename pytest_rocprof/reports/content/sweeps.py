@@ -14,12 +14,21 @@ from . import overview, wording
 from .wording import Row
 
 SPEEDUPS_TITLE = "Speed-up over the reference"
+_LONG_NAME = 30
 
 
 class Sweep(NamedTuple):
     test_id: str
+    #: The parameters that all its cases share, if their names are long. They are left out of `names`.
+    shared: str
+    #: What to call each case, by its id.
+    names: dict[str, str]
     #: In the natural order of their names, so that m=64 comes before m=128.
     cases: list[Result]
+
+    @property
+    def title(self) -> str:
+        return printable(f"{self.test_id}, {self.shared}" if self.shared else self.test_id)
 
 
 def sweeps(results: Iterable[Result]) -> list[Sweep]:
@@ -28,8 +37,21 @@ def sweeps(results: Iterable[Result]) -> list[Sweep]:
     for result in results:
         if result.case and not result.compiled and result.id.endswith(f"::{result.case}"):
             cases[result.id.removesuffix(f"::{result.case}")].append(result)
-    found = [Sweep(test_id, sorted(own, key=_natural)) for test_id, own in cases.items() if len(own) > 1]
+    found = [_sweep(test_id, own) for test_id, own in cases.items() if len(own) > 1]
     return sorted(found, key=lambda sweep: min(map(overview.rank, sweep.cases)))
+
+
+def _sweep(test_id: str, cases: list[Result]) -> Sweep:
+    """Triton's helpers name a case by all its parameters, as `a=1, b=2` or `label(a=1, b=2)`."""
+    shared, names = [], [case.case for case in cases]
+    if max(map(len, names)) > _LONG_NAME:
+        parts = [re.split(r", (?=\w+=)", re.sub(r"^([^=()]+)\((\w+=.*)\)$", r"\1, \2", name)) for name in names]
+        common = set(parts[0]).intersection(*parts)
+        short = [", ".join(part for part in own if part not in common) for own in parts]
+        if common and all(short) and len(set(short)) == len(short):
+            shared, names = [part for part in parts[0] if part in common], short
+    by_id = {case.id: printable(name) for case, name in zip(cases, names, strict=True)}
+    return Sweep(test_id, ", ".join(shared), by_id, sorted(cases, key=_natural))
 
 
 def outside(found: Iterable[Sweep], results: Iterable[Result]) -> list[Result]:
@@ -47,7 +69,7 @@ def case_row(result: Result, found: list[Row]) -> Row | None:
     return found[0] if found and found[0].series.verdict is result.verdict else wording.deciding(result, found)
 
 
-def most_telling(cases: Sequence[Result], most: int) -> list[Result]:
+def _most_telling(cases: Sequence[Result], most: int) -> list[Result]:
     """At most `most` cases in their order: the worst verdicts, and then others spread evenly over the sweep."""
     if len(cases) <= most:
         return list(cases)
@@ -58,13 +80,14 @@ def most_telling(cases: Sequence[Result], most: int) -> list[Result]:
     return [case for case in cases if case.id in chosen]
 
 
-def table(cases: Sequence[Result], comparison: Comparison) -> list[list[str]]:
-    """The header, and a row for each case. A column that no case has a value for is left out."""
+def table(sweep: Sweep, comparison: Comparison, most: int | None = None) -> list[list[str]]:
+    """The header, and a row for each case or for at most `most`. A column with no values is left out."""
+    cases = _most_telling(sweep.cases, most or len(sweep.cases))
     compared = any(case.verdict is Verdict.MISSING or (case.total and case.total.before) for case in cases)
     judged = compared or any(case.verdict not in (Verdict.NEW, Verdict.UNCHANGED) for case in cases)
     rates = units(cases)
     return _filled_columns(
-        {"Case": printable(case.case), "Verdict": wording.verdict(case) if judged else ""}
+        {"Case": sweep.names[case.id], "Verdict": wording.verdict(case) if judged else ""}
         | _times(case, comparison, compared)
         | {unit: _rate(*case.throughput.get(unit, (None, None))) for unit in rates}
         | _speedup(case)

@@ -14,7 +14,7 @@ from ...analysis.resources import RESOURCES
 from ...model.device import Device
 from ...model.kernel import Kernel
 from ...model.names import shorten
-from ...model.run import HOST, IMPORTED, Run
+from ...model.run import HOST, IMPORTED, TIMINGS, Run
 from ...model.units import format_change, format_ns
 from ..text import printable
 
@@ -54,7 +54,12 @@ def processor(device: Device) -> str:
 
 
 def time_name(measured: Comparison | Run) -> str:
-    return "host time" if measured.backend == HOST else f"{processor(measured.device)} time"
+    return {HOST: "host time", TIMINGS: "time"}.get(measured.backend) or f"{processor(measured.device)} time"
+
+
+def has_kernels(backend: str) -> bool:
+    """With host time or a program's own timings, a test's only "kernel" is the round itself."""
+    return backend not in (HOST, TIMINGS)
 
 
 def source(backend: str, device: Device) -> str:
@@ -64,6 +69,8 @@ def source(backend: str, device: Device) -> str:
     place = "" if device == Device() else f" on {printable(str(device))}"
     if backend == HOST:
         return f"Host time{place}: the host backend measures no GPU"
+    if backend == TIMINGS:
+        return f"The program's own timings{place}"
     if backend == IMPORTED:
         return f"Kernel time{place}, from trace files" + ("" if place else " that name no device")
     return f"Kernel time{place}, {printable(backend)} backend"
@@ -71,10 +78,6 @@ def source(backend: str, device: Device) -> str:
 
 def verdict(result: Result) -> str:
     return "looks slower" if result.looks_slower else str(result.verdict.value)
-
-
-def all_series(result: Result) -> list[Series]:
-    return list(filter(None, (result.total, result.busy, result.host, *result.kernels, *result.copies)))
 
 
 def rows(result: Result, comparison: Comparison) -> list[Row]:
@@ -85,8 +88,7 @@ def rows(result: Result, comparison: Comparison) -> list[Row]:
         ("host time", result.host),
     )
     found = [Row(label, series) for label, series in wholes if series]
-    # The host backend's only "kernel" is the round itself.
-    if comparison.backend != HOST or len(result.kernels) != 1 or not found:
+    if has_kernels(comparison.backend) or len(result.kernels) != 1 or not found:
         short = shorten(series.name for series in result.kernels)
         uses = Counter(series.name for series in result.kernels)
         for series in result.kernels:
@@ -210,7 +212,7 @@ def sensitivity(series: Series) -> str:
     if series.detectable is None or not math.isfinite(series.detectable):
         return ""
     noise = "" if series.noise is None else f"Noise between processes is about {percent(series.noise)}. "
-    return f"{noise}The smallest slowdown that would fail is about {percent(series.detectable)}."
+    return f"{noise}A slowdown of {percent(series.detectable)} would be caught four times in five."
 
 
 def level(side: Side | None, series: Series) -> str:
@@ -233,7 +235,7 @@ def side_cells(side: Side, series: Series) -> dict[str, str]:
 
 
 def profile_columns(backend: str) -> tuple[str, ...]:
-    return _TIME_COLUMNS if backend == HOST else (*_TIME_COLUMNS, _LAUNCHES)
+    return (*_TIME_COLUMNS, _LAUNCHES) if has_kernels(backend) else _TIME_COLUMNS
 
 
 def profile_cells(series: Series, backend: str) -> list[str]:
@@ -258,18 +260,20 @@ def bottleneck(series: Series) -> str:
 
 
 def factor(value: float) -> str:
-    return f"{value:,.2f}x" if math.isfinite(value) else "unbounded"
+    if not math.isfinite(value):
+        return "unbounded"
+    return f"{value:,.2f}x" if value >= 0.1 else f"{value:.2g}x"
 
 
 def speedup_interval(speedup: Speedup) -> str:
-    return " to ".join(map(factor, speedup.interval)) if speedup.interval else "no interval"
+    return " to ".join(map(factor, speedup.interval))
 
 
 def speedup(result: Result) -> str:
     """The speed-up over the reference in a line; empty if there is no reference."""
     if (found := result.speedup) is None:
         return ""
-    parts = [f"90% interval {speedup_interval(found)}" if found.interval else "too few processes for an interval"]
+    parts = [f"90% interval {speedup_interval(found)}"]
     parts += [] if found.before is None else [f"was {factor(found.before)}"]
     parts += [] if found.minimum is None else [f"minimum {factor(found.minimum)}"]
     return f"Speed-up over the reference: {factor(found.value)} ({', '.join(parts)})"

@@ -11,6 +11,7 @@ from ...model.run import Run
 from ...model.units import plural
 from ..content import overview, sweeps, wording
 from ..content.axis import LEGEND, ChangeAxis
+from ..content.sweeps import Sweep
 from ..content.wording import Row
 from ..text import printable
 from . import page, rates
@@ -43,7 +44,7 @@ def render(comparison: Comparison, run: Run, *, warn_only: bool = False) -> str:
     results = overview.worst_first(comparison)
     swept = sweeps.sweeps(results)
     changes = _changes("Other tests" if swept else "Every change", sweeps.outside(swept, results), comparison)
-    tables = [*(_sweep(test_id, cases, comparison) for test_id, cases in swept), changes]
+    tables = [*(_sweep(sweep, comparison) for sweep in swept), changes]
     tables.sort(key=lambda table: min((item.line.badge.rank for item in table.items if item.line.badge), default=0))
     notable = _notable(results, comparison)
     others = notable[_CARDS_SHOWN:]
@@ -140,14 +141,15 @@ def _changes(title: str, results: Sequence[Result], comparison: Comparison) -> T
     return Table(title, [overview.noun(comparison).title(), "Verdict", *columns], items, remark, style, ticks)
 
 
-def _sweep(test_id: str, cases: Sequence[Result], comparison: Comparison) -> Table:
+def _sweep(sweep: Sweep, comparison: Comparison) -> Table:
+    cases = sweep.cases
     columns = [*_TIME_COLUMNS, *rates.columns(cases, throughput=True)]
     items = []
     for case in cases:
         found = wording.rows(case, comparison)
-        items.append(_item(case, case.case, sweeps.case_row(case, found), found, None, columns, comparison))
+        items.append(_item(case, sweep.names[case.id], sweeps.case_row(case, found), found, None, columns, comparison))
     plot = rates.plot(cases, items, comparison)
-    return Table(printable(test_id), ["Case", "Verdict", *columns], items, style="verdicts plain capped", plot=plot)
+    return Table(sweep.title, ["Case", "Verdict", *columns], items, style="verdicts plain capped", plot=plot)
 
 
 def _item(

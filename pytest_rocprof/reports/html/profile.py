@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ...analysis.comparison.values import Comparison, Result, Series
 from ...analysis.summary.groups import group_of
 from ...model.names import shorten
-from ...model.run import HOST, Run
+from ...model.run import Run
 from ...model.units import format_ns, plural
 from ..content import overview, sweeps, wording
 from ..content.profile import round_ns
+from ..content.sweeps import Sweep
 from ..content.wording import Row
 from ..text import printable
 from . import page, rates
@@ -36,22 +37,10 @@ def render(measured: Comparison, run: Run) -> str:
     results = sorted(measured.tests.values(), key=lambda result: -_total_ns(result))
     found = {result.id: wording.rows(result, measured) for result in results}
     swept = sweeps.sweeps(results)
-    single = sweeps.outside(swept, results)
 
-    def table(title: str, listed: Sequence[Result], *, sweep: bool) -> Table:
-        extra, longest_ns = rates.columns(listed, throughput=sweep), max(map(_total_ns, listed), default=0) or 1
-        items = [
-            _test(result, measured, found[result.id], extra, None if sweep else _total_ns(result) / longest_ns)
-            for result in listed
-        ]
-        if not sweep:
-            return Table(title, ["Test", *_COLUMNS, *extra], items)
-        plot = rates.plot(listed, items, measured)
-        return Table(title, ["Case", *_COLUMNS, *extra], items, style="plain capped", plot=plot)
-
-    tests = table(f"Each test's {wording.time_name(run)} per round", single, sweep=False)
-    sweep_tables = [table(printable(test_id), cases, sweep=True) for test_id, cases in swept]
-    kernels = {} if run.backend == HOST else _kernels(results, found)
+    tests = _tests(sweeps.outside(swept, results), found, measured)
+    sweep_tables = [_sweep(sweep, found, measured) for sweep in swept]
+    kernels = _kernels(results, found)
     hot_spots = _hot_spots(kernels)
     context = [f"commit {run.commit[:12]}" if run.commit else "", run.date[:10]]
     return page.render(
@@ -129,22 +118,35 @@ def _groups(kernels: Mapping[str, list[_Use]]) -> Table:
     return Table("Groups", ["Group", "Kernels", "Time", "Share"], items)
 
 
-def _test(result: Result, measured: Comparison, found: list[Row], extra: Sequence[str], bar: float | None) -> Item:
-    """`bar` is the length of the row's bar. The cases of a sweep have none, and go by their own names."""
-    kernels = [series for _, series in found if series.kind == "kernel"]
+def _tests(results: Sequence[Result], found: Mapping[str, list[Row]], measured: Comparison) -> Table:
+    extra, longest_ns = rates.columns(results, throughput=False), max(map(_total_ns, results), default=0) or 1
+    items = []
+    for result in results:
+        item = _item(result, printable(result.id), found[result.id], extra, measured)
+        if result.total:
+            kernels = len({series.name for _, series in found[result.id] if series.kind == "kernel"})
+            facts = [plural(kernels, "kernel")] * bool(kernels) + wording.pairs(wording.figures(result, measured))[:3]
+            bar = page.bar(_total_ns(result) / longest_ns)
+            item = item._replace(line=item.line._replace(note="; ".join(facts), graphic=bar))
+        items.append(item)
+    return Table(f"Each test's {wording.time_name(measured)} per round", ["Test", *_COLUMNS, *extra], items)
+
+
+def _sweep(sweep: Sweep, found: Mapping[str, list[Row]], measured: Comparison) -> Table:
+    extra = rates.columns(sweep.cases, throughput=True)
+    items = [_item(case, sweep.names[case.id], found[case.id], extra, measured) for case in sweep.cases]
+    plot = rates.plot(sweep.cases, items, measured)
+    return Table(sweep.title, ["Case", *_COLUMNS, *extra], items, style="plain capped", plot=plot)
+
+
+def _item(result: Result, name: str, found: list[Row], extra: Sequence[str], measured: Comparison) -> Item:
     if result.total is None:
-        line = Line("", wording.gist(result, []), [Cell()] * (len(_COLUMNS) + len(extra)))
+        line = Line(name, wording.gist(result, []), [Cell()] * (len(_COLUMNS) + len(extra)))
     else:
-        launches = sum(series.after.launches for series in kernels if series.after) if kernels else None
-        line = Line("", "", [*_cells(result.total, launches), *rates.cells(result, extra)])
-        if bar is not None:
-            facts = [plural(len(kernels), "kernel")] * bool(kernels) + wording.pairs(wording.figures(result, measured))[
-                :3
-            ]
-            line = line._replace(note="; ".join(facts), graphic=page.bar(bar))
+        launches = [series.after.launches for _, series in found if series.kind == "kernel" and series.after]
+        line = Line(name, "", [*_cells(result.total, sum(launches) or None), *rates.cells(result, extra)])
     inner = [(_line(row, _total_ns(result) or 1, len(extra)), row) for row in found]
-    panel = result_panel(result, inner, next(iter(found), None), measured)
-    return Item(line._replace(name=printable(result.case if bar is None else result.id)), page.anchor(result.id), panel)
+    return Item(line, page.anchor(result.id), result_panel(result, inner, next(iter(found), None), measured))
 
 
 def _line(row: Row, whole_ns: float, blanks: int) -> Line:

@@ -136,7 +136,7 @@ def test_only_a_plain_pass_is_green_and_it_says_what_it_could_have_missed(visit,
     expect(page.get_by_text(make.AGAINST)).to_be_in_viewport()
 
 
-def test_the_dashed_line_is_where_that_row_would_fail(visit, path):
+def test_the_dashed_line_is_at_the_slowdown_that_its_row_can_detect(visit, path):
     def test(name, change, detectable):
         return make.result(
             name,

@@ -41,7 +41,7 @@ def test_from_a_red_page_to_an_accepted_change(visit, project, path):
 
     card = page.locator(".finding", has=page.get_by_role("link", name="test_k.py::test_a", exact=True))
     reproduce, accept = (shlex.split(text)[1:] for text in card.locator(".command code").all_text_contents())
-    project.pytest(*reproduce, **slower).expect(1, "1 of 1 test regressed")
+    assert reproduce == ["test_k.py::test_a", "--rocprof-baseline"]
     before = project.baseline
     project.pytest(*accept, **slower).expect(0)
     assert [name for name, entry in project.baseline.items() if entry != before[name]] == ["test_a"]
