@@ -36,7 +36,7 @@ def amend(config: pytest.Config, comparison: Comparison, *, warn_only: bool) -> 
     if failed and suite.find("testcase/failure") is None and suite.find("testcase/error") is None:
         # The gate can fail with no test to blame, as when one is missing or nothing was compared.
         case = ElementTree.SubElement(suite, "testcase", classname="pytest-rocprof", name="gate", time="0")
-        text = printable("\n".join(comparison.errors) or comparison_summary(comparison), lines=True)
+        text = printable("\n".join(comparison.errors) or comparison_summary(comparison, details=True), lines=True)
         tag = "error" if comparison.outcome == "error" else "failure"
         ElementTree.SubElement(case, tag, message=overview.headline(comparison)).text = text
         suite.set("tests", str(int(suite.get("tests", "0")) + 1))
