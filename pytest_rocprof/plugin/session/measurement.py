@@ -32,9 +32,9 @@ from ...model.run import Run, enclosing
 from ...store.updating import records_first_baseline
 from ..child.runner import BOOTSTRAP
 from ..code.suite import deselects_timed_tests
+from ..commands import with_commands
 from ..invocation import covers, invocation_of, is_unfiltered, selects_by_name
 from .choices import Choices
-from .commands import with_commands
 
 _RECORD = "pytest --rocprof-update"
 
