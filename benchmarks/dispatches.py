@@ -1,6 +1,6 @@
 """The disk and memory that measuring takes as a suite grows to 20 million dispatches.
 
-It runs on the tests' stand-in for rocprofv3, which writes files of the real sizes but much faster than the real tool.
+It runs on the tests' stand-in for rocprofv3, which writes the real formats but much faster than the real tool.
 
 python benchmarks/dispatches.py [MILLIONS...]
 """

@@ -16,7 +16,7 @@ from . import JOB_VARIABLE
 
 #: The longest that a measurement's rounds take unless the user sets `max_time`.
 DEFAULT_MAX_TIME_NS = 500_000_000
-#: rocprofv3 needs about 36 seconds and 175 MB of disk to write this many at exit.
+#: rocprofv3 needs about 36 seconds and up to 175 MB of disk to write this many at exit.
 DEFAULT_MAX_DISPATCHES = 500_000
 
 

@@ -74,8 +74,9 @@ class PacedSampler(ABC):
 
     def _expected_baseline(self) -> Run | None:
         """Only the first kernel shows which device the tests use, so until then this is a guess."""
-        if len(self.baselines) < 2:
-            return next(iter(self.baselines), None)
+        candidates = [baseline for baseline in self.baselines if baseline.backend == self.runner.backend.name]
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
         return self._baseline_for([*(gpu.device for gpu in visible_gpus(self.runner.environment)), cpu_device()])
 
     def _baseline_for(self, devices: Sequence[Device]) -> Run | None:
