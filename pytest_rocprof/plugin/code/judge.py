@@ -17,9 +17,9 @@ from ...model.kernel import CompiledKernel, distinct
 from ...model.units import plural
 from ...reports.terminal import failure_message
 from ...store.resources import Kernels, read_resources
+from ..commands import with_commands
 from ..ids import stable_id
 from ..options import CODE_MARKER
-from ..session.commands import with_commands
 from .fixture import FIXTURE
 
 #: The attribute that a `gpu_code` test's reports get. xdist carries it to the controller.

@@ -1,5 +1,0 @@
-"""Moved to plugin/commands.py."""
-
-from ..commands import with_commands
-
-__all__ = ["with_commands"]
