@@ -11,7 +11,7 @@ from .trace import Trace, Window
 
 
 def lifetime(trace: Trace) -> Window | None:
-    """From the first record to the last; None where nothing is timed. A start of 0 was never taken."""
+    """From the first record to the last, or None if nothing is timed. A start of 0 means that none was recorded."""
     windows = []
     for table in (trace.dispatches, trace.copies, trace.allocations, trace.calls, trace.ranges):
         if table.start_ns is not None and table.end_ns is not None and len(table):

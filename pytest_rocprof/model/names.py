@@ -16,9 +16,9 @@ _COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*kernel", re.IGNORECASE)
 _DESCRIPTOR = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
 _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'\(")
 _TIGHT_BRACKETS = re.compile(r"(?<!operator)>(?=>)")
-#: The C++ runtime's demangler keeps its work on the stack, in proportion to the name.
+#: The C++ runtime's demangler uses stack in proportion to the name's length, and would crash on a huge one.
 _MAX_MANGLED = 8192
-#: Before GCC 13 it does not know the 16-bit floats, so types that no GPU has stand in for them.
+#: Before GCC 13 it does not know the 16-bit floats, so they are swapped for types that no GPU has, and back again.
 _HALF_TYPES = {"DF16b": ("Dd", "decimal64", "std::bfloat16_t"), "DF16_": ("De", "decimal128", "_Float16")}
 
 

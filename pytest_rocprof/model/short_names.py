@@ -25,7 +25,7 @@ _FILLER = re.compile(
 #: Why a word is kept, the best reason first.
 _TELLS_APART, _VARIES, _COMMON = range(3)
 _LONG_HEAD = 40
-# These bound the work for thousands of names of one family.
+# These limits keep the search quick when thousands of names are alike.
 _MOST_RIVALS, _MOST_WORDS = 16, 40
 
 

@@ -30,7 +30,7 @@ def read_traces(path: Path, progress: Progress | None = None, *, brief: bool = F
     """Read a file, or every trace under a folder, as one trace for each process.
 
     A folder with no trace file gives an empty list, and a process that ran no kernel a trace with no dispatches.
-    A damaged file raises InputError, as does a named file of no known format. `brief` is that of `Source`.
+    A damaged file raises InputError, as does a named file of no known format. For `brief`, see `Source`.
     """
     with reading(path):
         files = files_at(path)
@@ -153,7 +153,7 @@ def _read(source: Source) -> list[Trace]:
 
 
 def _finish(trace: Trace, source: Source) -> None:
-    """What holds for every format, a third party's too."""
+    """The steps that every trace goes through, whichever reader made it."""
     table = trace.dispatches
     trace.source = str(source.path)
     table.kernels = [kernel._replace(name=_plain_name(kernel.name)) for kernel in table.kernels]

@@ -18,7 +18,7 @@ from tests.readers.formats import DURATIONS, LAUNCHES, durations
 def blocks(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(source, "BLOCK_BYTES", 97)
-        monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 500)
+        monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 1600)
 
 
 def counter_csv(folder):

@@ -1,4 +1,4 @@
-"""A program may have run several times for one picture of it: once for times, and once for each group of counters."""
+"""Joins the passes of one program, which runs once for times and once for each group of counters."""
 
 from __future__ import annotations
 

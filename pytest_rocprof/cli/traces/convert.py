@@ -98,7 +98,7 @@ def _write(traces: Sequence[Trace], form: str, args: argparse.Namespace) -> list
 
 @contextmanager
 def _whole_or_absent(output: Path) -> Iterator[None]:
-    """The first rows of a CSV file, left by Ctrl-C or a full disk, would read back as a whole trace."""
+    """Remove a partly written file. After Ctrl-C or a full disk, its rows would read back as a whole trace."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         if output.is_file():

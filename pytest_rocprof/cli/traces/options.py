@@ -1,4 +1,4 @@
-"""What `summary`, `query` and `convert` share: their inputs, the choice of a part of them, and the output's form."""
+"""The options that `summary`, `query` and `convert` share, and the reading of their inputs."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ...reports.traces.tables import FORMATS
 from .progress import progress_bar
 
 _NAME_WIDTHS = (50, 120)
-#: What the columns of numbers take.
+#: The width of the columns of numbers.
 _NUMBERS_WIDTH = 80
 
 

@@ -75,7 +75,7 @@ def _operations(database: Database) -> Table:
 
 
 def _strings(database: Database, ids: Ints) -> Labels:
-    """Only those asked for: the table also holds the arguments of every API call."""
+    """Fetch only these ids, because the table also holds the arguments of every API call."""
     wanted = np.unique(ids)
     found = dict(database.rows(f"SELECT id, string FROM rocpd_string WHERE id IN ({','.join(map(str, wanted))})"))
     if len(found) < len(wanted):

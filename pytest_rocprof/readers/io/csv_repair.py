@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...model.kernel import Resources
 from .csv_header import Header, split_line
-from .source import Source
+from .source import Source, lines_of
 from .table import TEXT_FIELDS, is_float
 
 USE_THE_ORIGINAL = "Use the file as the profiler wrote it."
@@ -47,9 +47,9 @@ class Repair:
         #: The lines so far of a row whose quoted text is still open.
         self.unfinished: list[str] = []
 
-    def rewrite(self, block: bytes) -> bytes:
+    def rewrite(self, block: memoryview) -> bytes:
         """The chosen columns of the block's rows, separated by commas."""
-        rows, columns = list(self._rows(block.decode(errors="replace"))), []
+        rows, columns = list(self._rows(block)), []
         for name, position in self._columns.items():
             cells = [row[position].strip() for _, row in rows]
             try:
@@ -72,9 +72,9 @@ class Repair:
             return parse_floats(cells, decimal_comma=self._header.delimiter != ",")
         return [-1 if not cell and name in _OPTIONAL else _integer(n, cell) for n, cell in enumerate(cells)]
 
-    def _rows(self, text: str) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, block: memoryview) -> Iterator[tuple[int, list[str]]]:
         header = self._header
-        for line in io.StringIO(text, newline=None):
+        for line in lines_of(block):
             self.line += 1
             ended = line.endswith("\n")
             if not self.unfinished and not _CONTENT.search(line) and line.count('"') % 2 == 0:

@@ -42,7 +42,9 @@ def read_csv(source: Source, header: Header, columns: Mapping[str, int]) -> Tabl
     return table
 
 
-def _parsed_blocks(source: Source, header: Header, columns: Mapping[str, int]) -> Iterator[tuple[bytes, Table | None]]:
+def _parsed_blocks(
+    source: Source, header: Header, columns: Mapping[str, int]
+) -> Iterator[tuple[memoryview, Table | None]]:
     """Each block below the header with its rows, or with None if it needs repair."""
     import pyarrow.csv
 
@@ -51,8 +53,8 @@ def _parsed_blocks(source: Source, header: Header, columns: Mapping[str, int]) -
     # A spreadsheet that changes the delimiter may change the decimal mark too, which only the repair looks at.
     plain_numbers = header.delimiter == "," or not any(map(is_float, columns))
 
-    def parse(block: bytes) -> Table | None:
-        if not plain_numbers or not block.endswith((b"\n", b"\r")):
+    def parse(block: memoryview) -> Table | None:
+        if not plain_numbers or block[-1] not in b"\r\n":
             return None
         try:
             table = _parse(block, titles, header.delimiter, list(columns))
@@ -62,16 +64,17 @@ def _parsed_blocks(source: Source, header: Header, columns: Mapping[str, int]) -
         return None if any('"' in text or "\n" in text or text != text.strip() for text in texts) else table
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        waiting: deque[tuple[bytes, Future[Table | None]]] = deque()
-        for block in source.blocks(skip_lines=header.line):
+        waiting: deque[tuple[memoryview, Future[Table | None]]] = deque()
+        for block in source.blocks(skip_lines=header.line, buffers=_THREADS + 1):
             waiting.append((block, pool.submit(parse, block)))
             if len(waiting) > _THREADS:
                 oldest, parsed = waiting.popleft()
                 yield oldest, parsed.result()
         yield from ((block, parsed.result()) for block, parsed in waiting)
+    pyarrow.default_memory_pool().release_unused()
 
 
-def _parse(block: bytes, titles: Sequence[str], delimiter: str, fields: Sequence[str]) -> Table:
+def _parse(block: bytes | memoryview, titles: Sequence[str], delimiter: str, fields: Sequence[str]) -> Table:
     import pyarrow as pa
     from pyarrow import csv
 

@@ -1,4 +1,4 @@
-"""One input file: gzipped or not, within limits, and with its progress reported."""
+"""One input file. This unpacks gzip, enforces the limits on size, and reports progress."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,7 +23,7 @@ from ...text import encoding_of, to_text
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**22
 #: Enough for the header, which lies within the head, however the text is encoded.
-FIRST_BLOCK_BYTES = 2 * HEAD_BYTES
+FIRST_BLOCK_BYTES = 4 * HEAD_BYTES
 MAX_LINE = 2**24
 #: For formats that are read into memory whole.
 MAX_WHOLE_BYTES = 2**32
@@ -51,7 +52,7 @@ class Source:
         self.path = path
         #: True where the user named this file, and False where it was found in a folder.
         self.named = named
-        #: True where only a summary follows: launch shapes, resources, queues, ranges and API calls may be left out.
+        #: True if only a summary is needed. Then launch shapes, resources, queues, ranges and API calls may be left out.
         self.brief = brief
         #: What the reader noticed about this file and the files beside it. It is added to the first trace.
         self.warnings: list[str] = []
@@ -76,7 +77,7 @@ class Source:
 
     @property
     def looks_like_trace(self) -> bool:
-        """Whether only a profiler would give a file this name. If it cannot be read, it is damaged, not foreign."""
+        """Whether only a profiler would give a file this name. Such a file is an error if no reader takes it."""
         return _TRACE_NAME.search(self.path.name) is not None
 
     def beside(self, name: str) -> Source:
@@ -106,31 +107,40 @@ class Source:
         with self.path.open("rb") as file, io.BufferedReader(_Content(self, file, quiet), HEAD_BYTES) as stream:
             yield stream
 
-    def blocks(self, skip_lines: int = 0) -> Iterator[bytes]:
+    def blocks(self, skip_lines: int = 0, buffers: int = 1) -> Iterator[memoryview]:
         """The text in UTF-8, some megabytes of whole lines at a time. A last line with no line break comes alone.
 
-        The lines to skip must lie within the first block.
+        The lines to skip must lie within the first block. Memory is reused, so a block is only valid until `buffers`
+        more have been read.
         """
-        with self.open() as stream:
-            recoded = not self.encoding.startswith("utf-8")
-            read = (codecs.EncodedFile(stream, "utf-8", self.encoding, "replace") if recoded else stream).read
-            rest, data = b"", read(FIRST_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-            data = _LINE_BREAK.split(data, skip_lines)[-1] if skip_lines else data
-            while data := data or read(BLOCK_BYTES):
+        size = min(BLOCK_BYTES, 16 * (self.size + 1))
+        pool = deque([bytearray()] * buffers)
+        with self.open() as file:
+            stream: Any = file if self.encoding.startswith("utf-8") else _Utf8(file, self.encoding)
+            rest = stream.read(FIRST_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+            rest = _LINE_BREAK.split(rest, skip_lines)[-1] if skip_lines else rest
+            while True:
+                if len(pool[0]) < len(rest) + size:
+                    pool[0] = bytearray(len(rest) + size + HEAD_BYTES)
+                buffer, view = pool[0], memoryview(pool[0])
+                view[: len(rest)] = rest
+                filled = len(rest) + (count := stream.readinto(view[len(rest) : len(rest) + size]))
                 # A carriage return at the very end may be the first half of a line break.
-                end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-                if end:
-                    yield b"".join([rest, memoryview(data)[:end]])
-                rest, data = data[end:] if end else rest + data, b""
-                if len(rest) > MAX_LINE:
+                end = buffer.rfind(b"\n", 0, filled) + 1 or buffer.rfind(b"\r", 0, max(filled - 1, 0)) + 1
+                if len(rest := bytes(view[end:filled])) > MAX_LINE:
                     raise self.error(f"a line is longer than the limit of {format_bytes(MAX_LINE)}. Is this a trace?")
-            if rest:
-                yield rest
+                if end:
+                    yield view[:end]
+                    pool.rotate()
+                if not count:
+                    break
+        if rest:
+            yield memoryview(rest)
 
     def lines(self) -> Iterator[str]:
         """Each line with its line break, which is always `\\n`."""
         for block in self.blocks():
-            yield from io.StringIO(block.decode(errors="replace"), newline=None)
+            yield from lines_of(block)
 
     def read(self) -> bytearray:
         """The whole content."""
@@ -155,6 +165,24 @@ class Source:
             shutil.copyfileobj(stream, copy, 2**20)
             copy.flush()
             yield Path(copy.name)
+
+
+def lines_of(block: memoryview) -> Iterator[str]:
+    """The lines of one of `Source.blocks`."""
+    return io.StringIO(str(block, errors="replace"), newline=None)
+
+
+class _Utf8(io.RawIOBase):
+    """A stream in another encoding, read as UTF-8."""
+
+    def __init__(self, stream: BinaryIO, encoding: str) -> None:
+        self._text = io.TextIOWrapper(stream, encoding, errors="replace", newline="")
+
+    def readinto(self, buffer: Any) -> int:
+        # No character takes more than four bytes.
+        data = self._text.read(len(buffer) // 4).encode()
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Content(io.RawIOBase):

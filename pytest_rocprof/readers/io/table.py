@@ -120,7 +120,9 @@ class TableBuilder:
             self._chunks[name].append(np.array(values, np.float64))
         else:
             column = np.asarray(values, np.int64)
-            small = not len(column) or (column.min() >= -(2**31) and column.max() < 2**31)
+            small = name not in ("start", "end") and (
+                not len(column) or -(2**31) <= column.min() <= column.max() < 2**31
+            )
             self._chunks[name].append(column.astype(np.int32 if small else np.int64))
 
     def add_table(self, table: Table) -> None:

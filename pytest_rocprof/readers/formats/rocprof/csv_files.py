@@ -50,7 +50,7 @@ _NO_COUNTER = frozenset(map(column_key, " ".join([*_FIELDS.values(), _UNUSED]).s
 
 
 def locate_columns(titles: Sequence[str]) -> dict[str, int]:
-    """Whatever the tool does not write by itself is a counter. pandas leaves its index as an unnamed column."""
+    """Every column that is not one of the tool's own is a counter, except the unnamed index that pandas adds."""
     columns, keys = locate(_FIELDS, titles), [column_key(title) for title in titles]
     for position, key in enumerate(keys):
         if key and _REPEAT.sub("", key) not in _NO_COUNTER and not key.startswith("unnamed"):

@@ -199,7 +199,7 @@ def _by_dispatch(source: Source, values: Table) -> Table:
 
 
 def _ran_together(kernels: Table, counted: Table) -> bool | None:
-    """Two runs with one `-o` share a prefix, and often their ids too. None where the counter file has no times."""
+    """Whether the files are of one run; None if that is unknown. Two runs with one `-o` share a prefix and ids."""
     if "start" not in counted.numbers or not counted.numbers["start"].any():
         return None
     starts = [table.numbers["start"] for table in (kernels, counted)]
@@ -218,7 +218,7 @@ def _rows_in(kernels: Table, counted: Table) -> Ints | None:
 
 
 def _pid(source: Source, tables: list[Table]) -> int | None:
-    """The kernel file has none, but by default its name starts with it."""
+    """The kernel file has no column for the pid, but by default its name starts with it."""
     for table in tables:
         if table.rows and "pid" in table.numbers:
             return int(table.numbers["pid"][0])

@@ -43,7 +43,7 @@ def add_counters(
 def _units(counter: _Record, count: int) -> dict[str, Ints]:
     """For each dimension with several units, the unit of each of a dispatch's `count` values.
 
-    The values carry no place of their own, so they are taken to come in the order of the counter's `instances`.
+    The values are not labelled, so they are assumed to come in the order of the counter's `instances`.
     Older files list none, and their values are only numbered.
     """
     places = [

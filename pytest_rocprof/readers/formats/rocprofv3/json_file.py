@@ -1,4 +1,4 @@
-"""rocprofv3's `results.json`. Its metadata holds the host's name and the command line, and only the pid is read."""
+"""rocprofv3's `results.json`. Only the pid is read from its metadata, which also names the host and the command."""
 
 from __future__ import annotations
 

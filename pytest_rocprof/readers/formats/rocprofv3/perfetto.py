@@ -131,7 +131,7 @@ class _Session:
             stack.append(_Slice(category, name, time_ns, notes, event.get(_TRACK_ID, 0)))
 
     def _record(self, opened: _Slice, end_ns: int) -> None:
-        """The annotated times come first: ends pair up wrongly where slices of one track overlap."""
+        """Prefer the annotated times, because begins and ends pair up wrongly where slices of one track overlap."""
         category, name, start_ns, notes, track = opened
         pid = self._pids.get(track) or next(iter(self._pids.values()), 0)
 

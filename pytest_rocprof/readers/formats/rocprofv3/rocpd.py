@@ -85,7 +85,7 @@ def read(database: Database) -> list[Trace]:
 
 
 def _counter_values(database: Database, guid: dict[str, str]) -> Table:
-    """The view walks through every dispatch even where there is no counter."""
+    """Look in the table first, because the view walks through every dispatch even if there is no counter."""
     if database.columns("rocpd_pmc_event") and not database.rows("SELECT 1 FROM rocpd_pmc_event LIMIT 1"):
         return Table()
     return database.select("counters_collection", _COUNTER | guid)
@@ -114,7 +114,7 @@ def _from_tables(database: Database, brief: bool) -> Table | None:
     processes = database.select("rocpd_info_process", {"pid": "pid"})
     if "dispatch" not in ids or any(set(names) - set(database.columns(table)) for table, names in needed.items()):
         return None
-    # A duration has fewer digits than an end, and is so much quicker to pass on.
+    # The numbers leave SQLite as text, so a short duration is quicker to fetch than a long timestamp.
     table = database.integers("rocpd_kernel_dispatch", columns | {"end": "`end` - start"})
     numbers = table.numbers
     numbers["end"] = numbers["start"].astype(np.int64, copy=False) + numbers["end"]
