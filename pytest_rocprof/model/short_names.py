@@ -68,7 +68,7 @@ def shorten(names: Iterable[str], width: int = 60) -> dict[str, str]:
 
 
 def _alike(keys: Mapping[str, str], least: int = 2) -> list[list[str]]:
-    """The names that share a key, for each key with at least so many."""
+    """The names that share a key, for each key that at least `least` names have."""
     found: dict[str, list[str]] = defaultdict(list)
     for name, key in keys.items():
         found[key].append(name)
@@ -112,7 +112,7 @@ def _mangled_parts(name: str) -> _Parts | None:
 
 
 def _useful(words: Sequence[str]) -> list[str]:
-    """A type says nothing new the second time, but a value does."""
+    """Drop repeated types, which add nothing, but keep repeated values."""
     first = {word: position for position, word in reversed(list(enumerate(words)))}
     return [w for n, w in enumerate(words) if not _FILLER.fullmatch(w) and (first[w] == n or _VALUE.fullmatch(w))]
 
@@ -141,7 +141,7 @@ def _digest(parts: _Parts, common: set[str], telling: set[int], width: int) -> s
 
     head = _cut(parts.head, width * 2 // 3 if telling else width - len("<..>") * bool(parts.words))
     chosen: dict[int, str] = {}
-    # A template's values repeat often, and are worth a second place only where that tells two names apart.
+    # A template's values repeat often, so keep a repeat only if it tells two names apart.
     fresh = {word: position for position, word in reversed(list(enumerate(parts.words)))}.values()
     candidates = sorted({*fresh, *telling}) if parts.template else range(len(parts.words))
     for position in sorted(candidates, key=rank)[:_MOST_WORDS]:

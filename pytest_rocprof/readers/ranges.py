@@ -44,7 +44,7 @@ def _in_own_range(trace: Trace, correlation: Ints | None, times: Ints) -> Ints:
 
 
 def outermost(ranges: Spans, wanted: Callable[[str], bool] = lambda name: True) -> Ints:
-    """The wanted ranges that lie within no other wanted one, in order of time. Marks have no length and are left out."""
+    """The wanted ranges that lie within no other wanted one, in order of time. Marks (no length) are skipped."""
     chosen = np.array([wanted(name) for name in ranges.names], np.bool_)[ranges.name]
     rows = np.flatnonzero(chosen & (ranges.end_ns > ranges.start_ns))
     rows = rows[np.lexsort((-ranges.end_ns[rows], ranges.start_ns[rows]))]

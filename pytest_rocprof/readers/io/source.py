@@ -52,7 +52,7 @@ class Source:
         self.path = path
         #: True where the user named this file, and False where it was found in a folder.
         self.named = named
-        #: True if only a summary is needed. Then launch shapes, resources, queues, ranges and API calls may be left out.
+        #: True if only a summary is needed. Launch shapes, resources, ranges and API calls may then be left out.
         self.brief = brief
         #: What the reader noticed about this file and the files beside it. It is added to the first trace.
         self.warnings: list[str] = []
