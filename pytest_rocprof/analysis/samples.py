@@ -14,12 +14,15 @@ from ..model.samples import Samples, kept_ranks
 from ..model.trace import Floats, Ints
 
 #: The columns of `describe`. LAUNCHES is per round. THINNING bounds the error that thinning puts into a band.
-P5, P50, P95, P99, MEAN, LAUNCHES, COUNT, THINNING = range(8)
+#: CENTRE is the median, averaged with the launches within a step of the timer, so that it does not move in whole steps.
+P5, P50, P95, P99, MEAN, CENTRE, LAUNCHES, COUNT, THINNING = range(9)
 #: Add this to a quantile's column, or to MEAN, for the column of its relative standard error.
-ERROR = 8
+ERROR = 9
 #: The geometric mean of each tenth of the launches, from the fastest to the slowest.
 BANDS = range(ERROR + MEAN + 1, ERROR + MEAN + 11)
 _QUANTILES = np.array([0.05, 0.5, 0.95, 0.99])
+#: Durations on an MI250 move in steps of 160 ns. A wider gap between durations is not taken for the timer's.
+COARSEST_STEP_NS = 160
 #: Converting ticks to nanoseconds moves a duration by up to this.
 ROUNDING_NS = 2
 #: A batch of this size stays in the processor's cache.
@@ -85,6 +88,8 @@ def _describe_alike(values: Floats, count: int) -> Floats:
 
     weights = _weights(ranks)
     mean = values @ weights / count
+    median = quantiles[:, P50, None]
+    centre = np.clip(values, median - COARSEST_STEP_NS, median + COARSEST_STEP_NS) @ weights / count
     deviation = np.sqrt((values - mean[:, None]) ** 2 @ weights / count)
     errors = [(high - low) / 4 / np.maximum(quantiles, 1), deviation / math.sqrt(count) / np.maximum(mean, 1)]
 
@@ -94,7 +99,7 @@ def _describe_alike(values: Floats, count: int) -> Floats:
     logs = np.log(np.maximum(values, 1))
     thinning = (kept < count) * (logs[:, -1] - logs[:, 0]) * len(BANDS) / (2 * kept)
     counts = np.full(len(values), count)
-    return np.column_stack([quantiles, mean, counts, counts, thinning, *errors, np.exp(logs @ cover)])
+    return np.column_stack([quantiles, mean, centre, counts, counts, thinning, *errors, np.exp(logs @ cover)])
 
 
 def _weights(ranks: Ints) -> Floats:

@@ -14,7 +14,7 @@ from ...model.run import Run
 from ...model.samples import Samples
 from ...model.trace import Floats, Ints
 from ...model.units import format_change
-from ..samples import BANDS, P5, P50, ROUNDING_NS, Table, positions_by, timer_step_ns
+from ..samples import BANDS, CENTRE, COARSEST_STEP_NS, P5, ROUNDING_NS, Table, positions_by, timer_step_ns
 from ..verdict import rule, statistics
 from ..verdict.schedule import worth_clearing
 from ..verdict.statistics import SAME_LAUNCHES, TAIL_SAMPLES, TAIL_THRESHOLD, Statistic
@@ -22,8 +22,6 @@ from .pairing import Pair, by_key
 from .sides import sides_of, tabulate
 from .values import Series, Settings, Side, Verdict
 
-#: Durations on an MI250 move in steps of 160 ns. A wider gap between durations is not taken for the timer's.
-_COARSEST_STEP_NS = 160
 #: A kernel that ran in fewer processes than this, and not in all, is an autotuner's occasional choice.
 _REGULAR_PROCESSES = 3
 _PARTS = ("kernel", "copy")
@@ -148,7 +146,7 @@ def _outcomes(
     def judged(statistic: Statistic, alpha: float = rule.FAIL_ALPHA) -> Iterator[tuple[int, _Outcome]]:
         name, column, chosen, limit = statistic
         before, after = statistics.logarithms(old, column), statistics.logarithms(new, column)
-        if column != P50:  # No estimate can be over the limit if no pair of processes is.
+        if column != CENTRE:  # No estimate can be over the limit if no pair of processes is.
             chosen = chosen & (after.max(axis=1) - before.min(axis=1) > limit)
         if not len(rows := np.flatnonzero(chosen)):
             return
@@ -157,12 +155,12 @@ def _outcomes(
         # The cap keeps the figures finite where the noise is absurd.
         sizes = np.expm1(np.minimum([limit[rows], j.change, j.low, j.high, j.noise, j.critical, j.detectable], 100))
         columns = [rows, *sizes, j.p_value, j.slower, j.confirmed, j.cleared, j.faster]
-        wanted = (column == P50) | (j.change > limit[rows])
+        wanted = (column == CENTRE) | (j.change > limit[rows])
         for row, *values in zip(*(each[wanted].tolist() for each in columns), strict=True):
             yield row, _Outcome(name, column, *values)
 
     limit = statistics.median_limit(old, threshold, floor_ns)
-    medians = dict(judged(Statistic("p50", P50, np.ones(len(pairs), bool), limit)))
+    medians = dict(judged(Statistic("p50", CENTRE, np.ones(len(pairs), bool), limit)))
     # Interference only adds time, so the fastest launches can confirm a slower median that is too noisy by itself.
     # As a second try at the same question, that test gets half the level.
     unconfirmed = np.array([each.change > each.limit and not each.confirmed for each in medians.values()])
@@ -246,7 +244,7 @@ def _one_step(outcome: _Outcome, before: Side, after: Side) -> bool:
     if outcome.statistic == "launches":
         return False
     rise_ns = outcome.change * getattr(before, f"{outcome.statistic}_ns", before.p50_ns) - 2 * ROUNDING_NS
-    return rise_ns <= _COARSEST_STEP_NS and rise_ns <= timer_step_ns(before.processes + after.processes)
+    return rise_ns <= COARSEST_STEP_NS and rise_ns <= timer_step_ns(before.processes + after.processes)
 
 
 def _occasional(pair: Pair) -> bool:

@@ -90,7 +90,7 @@ def logarithms(side: Floats, column: int) -> Floats:
 def prior(old: Floats, new: Floats, column: int, part: bool) -> Prior:
     if column == LAUNCHES:
         return Prior(np.full(len(old), ASSUMED_NOISE), np.zeros(len(old)))
-    error = np.hypot(*(_sampling_error(side, P50 if column in BANDS else column) for side in (old, new))) / np.sqrt(2)
+    error = np.hypot(*(_sampling_error(side, column if column <= MEAN else P50) for side in (old, new))) / np.sqrt(2)
     too_few = part & (np.minimum(_typical(old, COUNT), _typical(new, COUNT)) < _FEWEST_LAUNCHES)
     jitter = np.minimum(JITTER_NS / np.maximum(_typical(old, column), 1), MOST_JITTER)
     return Prior(np.where(too_few, np.log(2), np.hypot(ASSUMED_NOISE, error)), jitter)
