@@ -61,8 +61,8 @@ def _without_excerpts(traces: Sequence[Trace]) -> list[Trace]:
             if whole := next((trace for trace in around if _is_excerpt(part, trace)), None):
                 excerpts.add(part)
                 whole.warnings.append(
-                    f"{part.source} is left out: it has only {len(part.dispatches):,} of the "
-                    f"{len(whole.dispatches):,} dispatches in {whole.source}."
+                    f"{Path(part.source).name} is left out: it has only {len(part.dispatches):,} of the "
+                    f"{len(whole.dispatches):,} dispatches in {Path(whole.source).name}."
                 )
     return [trace for trace in traces if trace not in excerpts]
 

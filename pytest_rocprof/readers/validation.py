@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,7 +142,8 @@ def _flag_losses(trace: Trace) -> None:
             "synchronise the GPU before the profiler stops."
         )
     elif lost:
-        trace.warnings.append(f"{trace.source} may have lost records: {sign}, so its times may be a little low.")
+        name = Path(trace.source).name
+        trace.warnings.append(f"{name} may have lost records: {sign}, so its times may be a little low.")
 
 
 def _launches_without_kernel(trace: Trace) -> tuple[int, int]:

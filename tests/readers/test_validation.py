@@ -52,6 +52,16 @@ def test_gaps_that_are_no_loss(tmp_path):
     assert not read_traces(formats.kernel_csv(tmp_path / "paused", some))[0].error
 
 
+def test_a_paused_profiler_in_json_and_in_a_database(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "LAUNCHES", LAUNCHES[::2])
+    database = formats.write_database(formats.rocpd(tmp_path), {}, "UPDATE regions SET category = 'MARKER_CONTROL_API'")
+    document = json.loads((path := formats.rocprofv3_json(tmp_path)).read_text())
+    [process] = document["rocprofiler-sdk-tool"]
+    process["strings"]["buffer_records"].append({"operations": ["roctxProfilerPause"]})
+    process["buffer_records"]["marker_api"][0] |= {"kind": 2, "operation": 0}
+    assert [read_traces(file)[0].error for file in (database, formats.write_json(path, document))] == ["", ""]
+
+
 @pytest.mark.parametrize("brief", [False, True])
 @pytest.mark.parametrize(
     ("write", "remove"),

@@ -92,7 +92,8 @@ class Source:
             self._report(self.path, share)
 
     def warn(self, problem: str) -> None:
-        self.warnings.append(f"{self.path}: {problem}")
+        """A stored run may keep the warning, so it names the file without its folder."""
+        self.warnings.append(f"{self.path.name}: {problem}")
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}: {problem}")

@@ -69,6 +69,9 @@ class _Process:
         trace = to_trace(tables, int(self._document.get("metadata", {}).get("pid", 0)) or None)
         gpus = [agent for agent in self._document.get("agents", []) if agent.get("type") == _GPU]
         trace.devices = {int(self._agent(agent, "id")): amd_device(agent) for agent in gpus}
+        markers = (record for record in self._buffers.get("marker_api", []) if "kind" in record)
+        if trace.skipped_ids and any(self._operation(record).startswith("roctxProfiler") for record in markers):
+            trace.skipped_ids = 0  # The profiler was paused.
         if counted:
             add_counters(trace.dispatches, dispatches, counted, self._document["counters"])
             trace.serialised = True
