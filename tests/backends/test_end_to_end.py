@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import pytest_rocprof
+from tests.backends.cupti.test_capture import GPU as NVIDIA_SETUP
 from tests.backends.opencl.test_capture import SETUP as OPENCL_SETUP
 from tests.backends.opencl.test_capture import require_device
-from tests.backends.test_cupti import GPU as NVIDIA_SETUP
 from tests.standin import install, install_wheel, nvidia
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -90,7 +90,7 @@ def test_a_pytorch_wheel_with_its_own_runtime(measure, project, monkeypatch):
     assert done.text.partition("rocprof: ")[2].startswith("using the torch backend, because this PyTorch wheel")
     assert project.standin.launches() == []
     done = project.pytest("--rocprof", "--rocprof-processes=1", "--rocprof-backend=rocprofv3")
-    done.expect(4, "rocprof: warning: this PyTorch wheel brings its own ROCm runtime", "No HIP GPUs are available")
+    done.expect(4, "rocprof: warning: this PyTorch wheel brings its own ROCm runtime", "bundled ROCm probably clashes")
 
 
 def test_cupti(measure, tmp_path_factory, monkeypatch):
