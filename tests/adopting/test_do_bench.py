@@ -1,5 +1,6 @@
 """Triton's helpers, from the real wheel, in marked tests and in scripts."""
 
+import json
 import shlex
 import shutil
 import sys
@@ -126,6 +127,19 @@ def test_triton_can_be_imported_late_and_used_on_a_fake_file_system(project):
                 sys.modules["triton"].testing.do_bench(gemm)
     """)
     assert sorted(project.measure()[1]) == ["test_first", "test_import", "test_late::gemm(n=1)"]
+
+
+def test_a_scripts_speed_up_is_gated_with_no_baseline(project):
+    command = ["--", sys.executable, project.tests(SWEEP + "    sweep()", name="bench.py")]
+    options = ["--processes=2", "--max-time=5ms", "--reference=provider=theirs", "--min-speedup=1.5", "--format=json"]
+    tests = json.loads(project.cli("run", *options, *command, US_ours200=300).expect(1).out)["tests"]
+    assert [key for key, test in tests.items() if test["fails"]] == ["ours::n=200, provider=ours"]
+
+
+def test_triton_does_the_timing_for_a_script_whose_table_is_read(project):
+    project.write("bench.py", "import triton_gpu, triton\nprint('n,ms\\n1,', triton.testing.do_bench(int))")
+    table = ["--key-column=n", "--time-column=ms", "--processes=1"]
+    project.cli("run", *table, "--", sys.executable, "bench.py").expect(0, "50.00 ms")
 
 
 def test_two_processes_of_a_command_cannot_share_a_name(project):

@@ -74,6 +74,7 @@ def test_each_printed_command_acts_on_its_own_test_alone(run):
         expected[f"time_us[name={name}]"] = us
         assert medians_us() == {key: us for key, us in expected.items() if us}
     assert Path("page.html").read_bytes() == page
+    assert "--rocprof" not in json.dumps(tests)
     assert "no test 'a'" in run(2, *gate, "--test=a", "--", "./table", ROWS=rows)
 
 
@@ -156,4 +157,7 @@ def test_google_benchmark_is_gated_and_later_runs_measure_only_the_suspect(run):
     ran = Path("ran.txt").read_text().split()
     assert ran.count("640") == 1 < ran.count("64")
     run(1, *gate, "--benchmark_out=mine.json", SLOW="1")
+    skipped = {"context": {"num_cpus": 1}, "benchmarks": [{"name": "a", "skipped": True}]}
+    skipping = ["sh", "-c", 'echo "$0" > "$BENCHMARK_OUT"', json.dumps(skipped)]
+    assert "skipped all its benchmarks" in run(2, "--google-benchmark", "--", *skipping)
     assert "found no timings" in run(2, "--google-benchmark", "--", "true")

@@ -20,10 +20,19 @@ _AGAINST = ("against", "against-build", "against-env", "against-python")
 _PYTEST_OPTION = re.compile(
     r"--rocprof-(?=against|allow-other|backend|cold-cache|executable|gate|max-|processes|prune|report|save|update)"
 )
+_PHRASES = {
+    " and that pytest's rootdir is the same": "",
+    ", with rounds= on the marker": "",
+    "set rounds= on the marker": "measure more rounds",
+    'gate=["host"] on the marker': "--gate=host",
+    'gate=["memory"] on the marker': "--gate=memory",
+}
 
 
 def in_our_terms(text: str) -> str:
-    return _PYTEST_OPTION.sub("--", text).replace(" and that pytest's rootdir is the same", "")
+    for theirs, ours in _PHRASES.items():
+        text = text.replace(theirs, ours)
+    return _PYTEST_OPTION.sub("--", text)
 
 
 def with_next_steps(comparison: Comparison, measured: Run, args: argparse.Namespace) -> Comparison:

@@ -142,7 +142,8 @@ class Program(PacedSampler):
         except MeasureError as error:
             return Outcome(error=str(error))
         # A script's do_bench calls are named `callable::parameters`, and those of one callable make a sweep.
-        return Outcome({"": Sample(replace(entry, case=entry.case.partition("::")[2]), device)})
+        entry = replace(entry, case=entry.case.partition("::")[2], criteria=self.spec.criteria)
+        return Outcome({"": Sample(entry, device)})
 
     def _by_range(self, traces: Sequence[Trace]) -> dict[str, Outcome]:
         if not (names := sorted({kernel.name for trace in traces for kernel in trace.dispatches.kernels})):

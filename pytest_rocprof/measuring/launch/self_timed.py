@@ -15,6 +15,7 @@ from ...errors import InputError, MeasureError, UsageError
 from ...model.run import Run
 from ...readers.timings import BACKEND, Columns, read_timings
 from ..collect.entries import Outcome, Sample
+from ..ipc import JOB_VARIABLE
 from ..ipc.job import Job
 from .program import Program
 
@@ -43,11 +44,11 @@ class SelfTimedProgram(Program):
         return visible_gpus(self.runner.environment)
 
     def _measure(self, job: Job) -> dict[str, Outcome]:
-        command, variables, path = self.command, {}, Path(job.folder, "timings")
-        if named := self.file or (None if self.columns else _benchmark_out(command)):
-            path = self.runner.cwd / named
-        elif self.columns:
-            command = ["sh", "-c", 'exec "$@" > "$0"', str(path), *command]
+        named = self.file or (None if self.columns else _benchmark_out(self.command))
+        path = self.runner.cwd / named if named else Path(job.folder, "timings")
+        # Without the job's variable, the program's do_bench calls and regions are left alone.
+        script = f'unset {JOB_VARIABLE}; exec "$@"' + (' > "$0"' if self.columns and not named else "")
+        command, variables = ["sh", "-c", script, str(path), *self.command], {}
         if not self.columns:
             variables = {"BENCHMARK_OUT": str(path), "BENCHMARK_OUT_FORMAT": "json"} | _benchmark_filter(job.tests)
         with _set_aside(path) if named else nullcontext():

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from ...ipc import JOB_VARIABLE
 from ..triton.intercept import Call, divert
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def start(active_recorder: Callable[[], Recorder | None]) -> None:
             ) from None
         return measured(recorder, call, IN_A_SCRIPT)
 
-    divert(measure)
+    if JOB_VARIABLE in os.environ:
+        divert(measure)
     if folder := os.environ.get(CODE_VARIABLE):
         import atexit
 
