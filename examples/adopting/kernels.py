@@ -6,7 +6,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def rows(count):
-    return torch.randn(count, 1024, device=DEVICE, requires_grad=True)
+    return torch.randn(count, 1024, device=DEVICE)
 
 
 def softmax(x):

@@ -5,13 +5,15 @@ pytest examples/adopting/test_do_bench.py --rocprof-baseline
 
 import pytest
 
-kernels = pytest.importorskip("kernels", exc_type=ImportError)
+torch = pytest.importorskip("torch")
 testing = pytest.importorskip("triton.testing")
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.mark.gpu_profile
 def test_softmax():
-    for count in (256, 1024):
-        x = kernels.rows(count)
-        ms = testing.do_bench(lambda: kernels.softmax(x), grad_to_none=[x], return_mode="median")  # noqa: B023
-        print(f"{count} rows: {ms:.3f} ms")
+    for rows in (256, 1024):
+        x = torch.randn(rows, 1024, device=DEVICE)
+        ms = testing.do_bench(lambda: torch.softmax(x, dim=-1), return_mode="median")  # noqa: B023
+        print(f"{rows} rows: {ms:.3f} ms")

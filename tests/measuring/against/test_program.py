@@ -1,5 +1,7 @@
 """`rocprof-gate run --against`."""
 
+import json
+import shlex
 import shutil
 import sys
 
@@ -68,6 +70,18 @@ def test_a_native_program_is_built_in_the_refs_tree(project, native):
     wrong = f"--against-env=LD_LIBRARY_PATH={project.folder}/build"
     done = project.cli(*TABLE, f"--against-build={native}", wrong, "--", "build/bench", **built)
     done.expect(2, "build/libspeed.so from the working tree")
+
+
+def test_the_command_offered_for_a_doubtful_result_compares_with_the_baselines_commit(project):
+    project.write("table.sh", 'echo name,time_us; echo "it,1000.$$"')
+    project.commit()
+    gate = ["run", "--baseline=base.json", *TABLE[2:], "--format=json", "--", "sh", "table.sh"]
+    project.cli(*gate).expect(0)
+    project.write("table.sh", 'echo name,time_us; echo "it,2000.$$"')
+    project.commit()
+    offered = json.loads(project.cli(*gate).expect(1).out)["commands"]["against"]
+    assert "--baseline" not in offered
+    project.cli(*shlex.split(offered)[1:]).expect(1, "slower")
 
 
 def test_a_program_that_is_the_same_file_on_both_sides_is_refused(project, native):
