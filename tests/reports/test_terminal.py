@@ -91,6 +91,12 @@ def test_a_programs_own_timings_are_not_called_kernel_time():
     assert "GPU time" not in text
 
 
+def test_a_p_value_says_so_where_it_is_evidence_of_no_slowdown():
+    result = make.result("t", Verdict.UNCHANGED, kernels=make.slower().kernels)
+    kernel, total = re.findall(r"p = .*", message(replace(result, verdict=Verdict.REGRESSED)))
+    assert (kernel, total) == ("p = 0.002", "p = 0.002 for being within it")
+
+
 def test_replaced_kernels_are_a_table_under_the_cause():
     text = message(make.replaced())
     assert text.splitlines()[2] == "1 kernel was replaced by 2"

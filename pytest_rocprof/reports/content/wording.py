@@ -204,7 +204,10 @@ def certainty(series: Series) -> list[str]:
     parts = [f"90% interval {interval(series)}"] if series.interval else []
     parts.append(f"threshold {percent(series.threshold)}")
     if (p_value := series.deciding_p_value) is not None and math.isfinite(p_value):
-        parts.append("p < 1e-06" if p_value < 1e-6 else f"p = {p_value:.2g}")
+        # Without this, a small p-value beside an unchanged time would read as evidence of a change.
+        small = series.verdict is Verdict.INCONCLUSIVE and (series.change or 0) <= series.threshold
+        claim = " for being within it" if small or series.verdict is Verdict.UNCHANGED else ""
+        parts.append(("p < 1e-06" if p_value < 1e-6 else f"p = {p_value:.2g}") + claim)
     return parts
 
 

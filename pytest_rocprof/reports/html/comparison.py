@@ -96,7 +96,7 @@ def _card(result: Result, comparison: Comparison) -> Card:
     if blamed and (series := blamed[0].series).before and series.after:
         how_much, how_sure = _how_much(result, series), _how_sure(series, series.before, series.after)
         causes[:0] = series.causes
-        reasons += [wording.bottleneck(series)] if series.bound else []
+        reasons += [*series.notes, *[wording.bottleneck(series)] * bool(series.bound)]
     why = causes + reasons if result.verdict is Verdict.REGRESSED else reasons + causes
     why = [line for line in dict.fromkeys(map(wording.first_line, why)) if line != what]
     why = why or wording.pairs(result.environment)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...analysis.bottleneck import diagnose
 from ...analysis.comparison.wording import number
+from ...analysis.summary import activity
 from ...analysis.summary.activity import Gap, Gpu
 from ...analysis.summary.durations import Durations, Named, durations_by_name
 from ...analysis.summary.overview import KernelRow, Summary
@@ -31,15 +32,14 @@ def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
     names = (row.name for row in summary.kernels)
     short = {full: printable(text) for full, text in shorten(names, _NAME_WIDTH).items()}
     lanes = timeline.timeline(main, {row.name: (short[row.name], row.group) for row in summary.kernels})
-    # Each GPU's name in the timeline, and the time that the timeline counts from.
-    positions, origins = {(t.source, t.pid): n for n, t in enumerate(main)}, timeline.origins(main)
-    gpus = [(gpu, positions[gpu.source, gpu.pid]) for gpu in summary.gpus]
-    named = [(timeline.prefix(position, main) + timeline.gpu_name(gpu.device), gpu) for gpu, position in gpus]
-    gaps = [
-        (label, gpu, gap, gap.start_ns - origins[position])
-        for (label, gpu), (_, position) in zip(named, gpus, strict=True)
-        for gap in gpu.gaps
-    ]
+    # The summary has one entry for each GPU of each trace, in order.
+    positions = [position for position, trace in enumerate(main) for _ in activity.lanes(trace)]
+    origins = timeline.origins(main)
+    named, gaps = [], []
+    for gpu, position in zip(summary.gpus, positions, strict=True):
+        label = timeline.prefix(position, main) + timeline.gpu_name(gpu.device)
+        named.append((label, gpu))
+        gaps += [(label, gpu, gap, gap.start_ns - origins[position]) for gap in gpu.gaps]
     gaps = sorted(gaps, key=lambda each: -each[2].length_ns)[:_GAPS_SHOWN]
     if lanes:
         lanes["gaps"] = [[label, at_ns, gap.length_ns] for label, _, gap, at_ns in gaps]

@@ -21,7 +21,7 @@ def rank(device, launches, **fields):
     resources = [Resources(vgpr=96, lds_bytes=2048, scratch_bytes=0)] * len(kernels)
     counters = fields.pop("counters", {})
     table = Dispatches(kernels, resources, code, start, end, device=np.full(len(code), device), counters=counters)
-    return Trace(table, pid=100 + device, source=f"job/{device}.csv", **fields)
+    return Trace(table, source="job.csv", **fields)
 
 
 def write(path, *traces):
