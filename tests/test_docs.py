@@ -67,6 +67,8 @@ def provide(project, text):
     project.git("update-ref", "refs/remotes/origin/main", "HEAD")
     if re.search(r"rocprof-gate .*(results|trace\.rpd|counters|timing|before)", text):
         provide_traces(project)
+    for side in ("before", "after") if "--time-column" in text else ():
+        project.write(f"{side}/times.csv", blocks("timings.md", "text")[0])
     if re.search(r"(compare|accept|report|history) (gpu-baselines|\S*run)", text):
         project.record("--rocprof-save=run.json")
         for name in ("rocprof-results/run.json", "runs/1.json", "runs/2.json"):
