@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ from ...model.run import Run
 from ...model.samples import Samples
 from ...model.trace import Floats, Ints
 from ...model.units import format_change
-from ..samples import BANDS, CENTRE, COARSEST_STEP_NS, P5, ROUNDING_NS, Table, positions_by, timer_step_ns
+from ..samples import BANDS, COARSEST_STEP_NS, ROUNDING_NS, Table, positions_by, timer_step_ns
 from ..verdict import rule, statistics
 from ..verdict.schedule import worth_clearing
-from ..verdict.statistics import SAME_LAUNCHES, TAIL_SAMPLES, TAIL_THRESHOLD, Statistic
+from ..verdict.statistics import SAME_LAUNCHES, TAIL_SAMPLES, TAIL_THRESHOLD, Outcome, judge_statistics
 from .pairing import Pair, by_key
 from .sides import sides_of, tabulate
 from .values import Series, Settings, Side, Verdict
@@ -57,25 +57,6 @@ class Finding(NamedTuple):
     excess: float = 0.0
 
 
-class _Outcome(NamedTuple):
-    """The rule's judgement of one statistic of one series. Sizes are fractions."""
-
-    statistic: statistics.Name
-    column: int
-    limit: float
-    change: float
-    low: float
-    high: float
-    noise: float
-    critical: float
-    detectable: float
-    p_value: float
-    slower: bool
-    confirmed: bool
-    cleared: bool
-    faster: bool
-
-
 class Rivals:
     """Counts the series of a baseline that vary enough between processes to fake a change of a given size.
 
@@ -102,12 +83,13 @@ class Rivals:
         if kind not in self._blocks:
             series, rounds = [], []
             for processes in (entry.processes for entry in self._entries):
-                held: Sequence[Mapping[Any, Samples]]
+                held: list[Mapping[Any, Samples]]
                 if kind in _PARTS:
                     held = [process.kernels if kind == "kernel" else process.copies for process in processes]
                 else:
                     held = [{kind: samples} if (samples := getattr(p, kind)) else {} for p in processes]
-                for found in by_key(held).values():
+                by_series: dict[Any, dict[int, Samples]] = by_key(held)
+                for found in by_series.values():
                     series.append(list(found.values()))
                     rounds.append([processes[position].rounds for position in found])
             table = Table(series, rounds)
@@ -121,60 +103,21 @@ def judge_series(tests: Sequence[Sequence[Pair]], rivals: Rivals, settings: Sett
     sums = [position for position, pair in enumerate(pairs) if pair.kind in ("total", "busy")]
     tracks = [pair.old for pair in pairs], [pair.new for pair in pairs]
     old, new = (tabulate(side, totals=sums) for side in tracks)
-    outcomes: list[list[_Outcome]] = [[] for _ in pairs]
-    for (kind, *sizes), positions in positions_by(
-        zip((p.kind for p in pairs), old.sizes, new.sizes, strict=True)
-    ).items():
+    outcomes: list[list[Outcome]] = [[] for _ in pairs]
+    alike = positions_by(zip((pair.kind for pair in pairs), old.sizes, new.sizes, strict=True))
+    for (kind, *sizes), positions in alike.items():
         if all(sizes):
-            alike = [pairs[position] for position in positions]
-            for row, outcome in _outcomes(
-                alike, old.block(positions), new.block(positions), partial(rivals.count, kind)
-            ):
+            threshold, floor_ns = np.array([(pairs[n].threshold, pairs[n].floor_ns) for n in positions], float).T
+            blocks, count = (old.block(positions), new.block(positions)), partial(rivals.count, kind)
+            for row, outcome in judge_statistics(*blocks, threshold, floor_ns, count, part=kind in _PARTS):
                 outcomes[positions[row]].append(outcome)
     sides = sides_of(tracks[0], old), sides_of(tracks[1], new)
     findings = (_finding(*each, settings) for each in zip(pairs, *sides, outcomes, strict=True))
     return [[next(findings) for _ in test] for test in tests]
 
 
-def _outcomes(
-    pairs: Sequence[Pair], old: Floats, new: Floats, rivals: Callable[[int, Floats], Ints]
-) -> Iterator[tuple[int, _Outcome]]:
-    """By row: the median of every series, and then each other statistic that is over its limit."""
-    part = pairs[0].kind in _PARTS
-    threshold, floor_ns = np.array([(pair.threshold, pair.floor_ns) for pair in pairs], float).T
-
-    def judged(statistic: Statistic, alpha: float = rule.FAIL_ALPHA) -> Iterator[tuple[int, _Outcome]]:
-        name, column, chosen, limit = statistic
-        before, after = statistics.logarithms(old, column), statistics.logarithms(new, column)
-        if column != CENTRE:  # No estimate can be over the limit if no pair of processes is.
-            chosen = chosen & (after.max(axis=1) - before.min(axis=1) > limit)
-        if not len(rows := np.flatnonzero(chosen)):
-            return
-        prior = statistics.prior(old[rows], new[rows], column, part)
-        j = rule.judge(before[rows], after[rows], limit[rows], prior, partial(rivals, column), alpha)
-        # The cap keeps the figures finite where the noise is absurd.
-        sizes = np.expm1(np.minimum([limit[rows], j.change, j.low, j.high, j.noise, j.critical, j.detectable], 100))
-        columns = [rows, *sizes, j.p_value, j.slower, j.confirmed, j.cleared, j.faster]
-        wanted = (column == CENTRE) | (j.change > limit[rows])
-        for row, *values in zip(*(each[wanted].tolist() for each in columns), strict=True):
-            yield row, _Outcome(name, column, *values)
-
-    limit = statistics.median_limit(old, threshold, floor_ns)
-    medians = dict(judged(Statistic("p50", CENTRE, np.ones(len(pairs), bool), limit)))
-    # Interference only adds time, so the fastest launches can confirm a slower median that is too noisy by itself.
-    # As a second try at the same question, that test gets half the level.
-    unconfirmed = np.array([each.change > each.limit and not each.confirmed for each in medians.values()])
-    second_try = Statistic("p50", P5, unconfirmed, statistics.median_limit(old, threshold, floor_ns, P5))
-    for row, fastest in judged(second_try, rule.FAIL_ALPHA / 2):
-        if fastest.confirmed:
-            medians[row] = medians[row]._replace(slower=True, confirmed=True, p_value=fastest.p_value)
-    yield from medians.items()
-    for statistic in statistics.beyond_the_median(old, new, threshold, floor_ns, part):
-        yield from judged(statistic)
-
-
 def _finding(
-    pair: Pair, before: Side | None, after: Side | None, outcomes: Sequence[_Outcome], settings: Settings
+    pair: Pair, before: Side | None, after: Side | None, outcomes: Sequence[Outcome], settings: Settings
 ) -> Finding:
     if before is None or after is None:
         verdict = Verdict.NEW if before is None else Verdict.MISSING
@@ -223,7 +166,7 @@ def _finding(
     )
 
 
-def _beside_the_median(shown: _Outcome, median: _Outcome) -> tuple[str, ...]:
+def _beside_the_median(shown: Outcome, median: Outcome) -> tuple[str, ...]:
     notes = (f"The median changed by {format_change(median.change)}.",)
     if shown.statistic != "share":
         return notes
@@ -235,11 +178,11 @@ def _beside_the_median(shown: _Outcome, median: _Outcome) -> tuple[str, ...]:
     )
 
 
-def _excess(outcome: _Outcome) -> float:
+def _excess(outcome: Outcome) -> float:
     return math.inf if outcome.statistic == "launches" else (1 + outcome.low) / (1 + outcome.limit) - 1
 
 
-def _one_step(outcome: _Outcome, before: Side, after: Side) -> bool:
+def _one_step(outcome: Outcome, before: Side, after: Side) -> bool:
     """A duration just under a step of the timer crosses it, in every launch, after the slightest change."""
     if outcome.statistic == "launches":
         return False

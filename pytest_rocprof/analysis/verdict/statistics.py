@@ -1,18 +1,19 @@
-"""The statistics that the rule is applied to, each with its limit and its assumed noise.
+"""Applies the rule to each statistic of a series, with the limit and the assumed noise that suit it.
 
 `old` and `new` are blocks of `samples.Table`: arrays by series, process and column.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...model.trace import Floats
-from ..samples import BANDS, COUNT, ERROR, LAUNCHES, MEAN, P5, P50, P95, P99, THINNING, middle
-from .rule import Flags, Prior
+from ...model.trace import Floats, Ints
+from ..samples import BANDS, CENTRE, COUNT, ERROR, LAUNCHES, MEAN, P5, P50, P95, P99, THINNING, middle
+from .rule import FAIL_ALPHA, Flags, Prior, judge
 
 Name = Literal["p50", "p95", "p99", "mean", "share", "launches"]
 
@@ -42,17 +43,76 @@ class Statistic(NamedTuple):
     limit: Floats
 
 
-def median_limit(old: Floats, threshold: Floats, floor_ns: Floats, column: int = P50) -> Floats:
+class Outcome(NamedTuple):
+    """The rule's judgement of one statistic of one series. Sizes are fractions."""
+
+    statistic: Name
+    column: int
+    limit: float
+    change: float
+    low: float
+    high: float
+    noise: float
+    critical: float
+    detectable: float
+    p_value: float
+    slower: bool
+    confirmed: bool
+    cleared: bool
+    faster: bool
+
+
+def judge_statistics(
+    old: Floats, new: Floats, threshold: Floats, floor_ns: Floats, rivals: Callable[[int, Floats], Ints], *, part: bool
+) -> Iterator[tuple[int, Outcome]]:
+    """By row: the median of every series, and then each other statistic that is over its limit.
+
+    `rivals` takes a column and sizes. `part` says that these series are kernels or copies, and no totals.
+    """
+
+    def judged(statistic: Statistic, alpha: float = FAIL_ALPHA) -> Iterator[tuple[int, Outcome]]:
+        name, column, chosen, limit = statistic
+        before, after = logarithms(old, column), logarithms(new, column)
+        if column != CENTRE:  # No estimate can be over the limit if no pair of processes is.
+            chosen = chosen & (after.max(axis=1) - before.min(axis=1) > limit)
+        if not len(rows := np.flatnonzero(chosen)):
+            return
+        assumed = prior(old[rows], new[rows], column, part)
+        j = judge(before[rows], after[rows], limit[rows], assumed, partial(rivals, column), alpha)
+        # The cap keeps the figures finite where the noise is absurd.
+        sizes = np.expm1(np.minimum([limit[rows], j.change, j.low, j.high, j.noise, j.critical, j.detectable], 100))
+        columns = [rows, *sizes, j.p_value, j.slower, j.confirmed, j.cleared, j.faster]
+        wanted = (column == CENTRE) | (j.change > limit[rows])
+        for row, *values in zip(*(each[wanted].tolist() for each in columns), strict=True):
+            yield row, Outcome(name, column, *values)
+
+    limit = _limit(old, threshold, floor_ns)
+    medians = dict(judged(Statistic("p50", CENTRE, np.ones(len(old), bool), limit)))
+    # Interference only adds time, so the fastest launches can confirm a slower median that is too noisy by itself.
+    # As a second try at the same question, that test gets half the level.
+    unconfirmed = np.array([each.change > each.limit and not each.confirmed for each in medians.values()])
+    second_try = Statistic("p50", P5, unconfirmed, _limit(old, threshold, floor_ns, P5))
+    for row, fastest in judged(second_try, FAIL_ALPHA / 2):
+        if fastest.confirmed:
+            medians[row] = medians[row]._replace(slower=True, confirmed=True, p_value=fastest.p_value)
+    yield from medians.items()
+    for statistic in _beyond_the_median(old, new, threshold, floor_ns, part):
+        yield from judged(statistic)
+
+
+def _limit(old: Floats, threshold: Floats, floor_ns: Floats, column: int = P50) -> Floats:
     return np.asarray(np.log1p(np.maximum(threshold, floor_ns / np.maximum(_typical(old, column), 1))))
 
 
-def beyond_the_median(old: Floats, new: Floats, threshold: Floats, floor_ns: Floats, part: bool) -> Iterator[Statistic]:
-    """What can get slower while the median stays. `part` says that these are kernels or copies, and no totals."""
+def _beyond_the_median(
+    old: Floats, new: Floats, threshold: Floats, floor_ns: Floats, part: bool
+) -> Iterator[Statistic]:
+    """What can get slower while the median stays."""
 
     def limit(column: int, least: float) -> Floats:
         # These statistics wander, so a rise of under two standard deviations is not worth more processes.
         noise = np.maximum(logarithms(old, column).std(axis=1), _sampling_error(old, column))
-        return np.asarray(np.maximum(median_limit(old, np.maximum(threshold, least), floor_ns, column), 2 * noise))
+        return np.asarray(np.maximum(_limit(old, np.maximum(threshold, least), floor_ns, column), 2 * noise))
 
     for column in TAIL_SAMPLES:
         judged = has_tail(old, column) & has_tail(new, column, share=0.5)
@@ -60,7 +120,7 @@ def beyond_the_median(old: Floats, new: Floats, threshold: Floats, floor_ns: Flo
     if not part:
         yield Statistic("mean", MEAN, old[:, :, COUNT].min(axis=1) > 1, limit(MEAN, 0))
         return
-    if (judged := unlike(old) & same_launches(old, new)).any():
+    if (judged := unlike(old) & _same_launches(old, new)).any():
         thinning = np.maximum(old[:, :, THINNING].max(axis=1), new[:, :, THINNING].max(axis=1))
         yield from (Statistic("share", band, judged, limit(band, TAIL_THRESHOLD) + thinning) for band in BANDS)
     # More launches count when they cost more time: work that was split in two is no regression.
@@ -79,7 +139,7 @@ def unlike(side: Floats) -> Flags:
     return _typical(side, P95) >= UNLIKE * np.maximum(_typical(side, P5), 1)
 
 
-def same_launches(old: Floats, new: Floats) -> Flags:
+def _same_launches(old: Floats, new: Floats) -> Flags:
     return np.abs(_typical(new, LAUNCHES) / _typical(old, LAUNCHES) - 1) <= SAME_LAUNCHES
 
 
