@@ -154,10 +154,10 @@ def _new_copy(series: Series, total: Finding, processes: int) -> Objection | Non
 
 
 def _doubts(doubtful: Sequence[Finding], every: Sequence[Series]) -> list[Objection]:
-    """A few get a sentence: those that look slower first, and the total before its kernels."""
+    """A few get a sentence: those that look slower first, the total before its kernels, and the surest first."""
     objections = []
     said: set[object] = set()
-    for each in sorted(doubtful, key=lambda f: (not f.over, f.series.kind != "total", -(f.series.change or 0))):
+    for each in sorted(doubtful, key=lambda f: (not f.over, f.series.kind != "total", -(f.series.interval or (0,))[0])):
         # The only kernel of a test would say the same as the total.
         key = each.series.statistic, each.series.interval
         reason, advice = wording.doubt(each, every) if key not in said and len(said) < _MOST_DOUBTS else ("", "")

@@ -40,6 +40,8 @@ def doubt(finding: Finding, every: Sequence[Series]) -> tuple[str, str]:
             "Give a tiny kernel more work, or its test a higher floor=.",
         )
     reason = f"{change}, from {plural(len(new), 'process')} against the baseline's {len(old)}."
+    if series.interval and series.interval[1] <= series.threshold:
+        reason += " That is a 90% interval, and clearing a test takes 99%."
     if len(old) == len(new) == 1:
         return reason, "Several processes or traces a side would show how much runs differ by chance."
     if series.statistic == "p50":
@@ -56,8 +58,7 @@ def assumption(total: Finding) -> Iterator[str]:
         yield (
             "With one process a side, the noise between runs is unknown. It was assumed to be "
             f"{percent(series.noise or 0)}, so the total fails only beyond a margin of about "
-            f"{percent(total.critical)}, and each kernel beyond a similar margin of its own. "
-            "Several processes a side would measure the noise."
+            f"{percent(total.critical)}, and each kernel beyond a similar margin of its own."
         )
 
 

@@ -33,6 +33,8 @@ SHORT_RUN_LUCK = 0.01
 INTERVAL_ALPHA = 0.05
 #: Medians that tie on a coarse timer do not prove that there is no noise.
 LEAST_NOISE = 0.001
+#: An assumed noise is trusted as much as one that was measured with this many degrees of freedom.
+ASSUMED_DF = 10
 #: A slowdown this many standard errors beyond the critical value is caught four times in five.
 _POWER = 0.84
 #: The mean range of five normal values, in standard deviations.
@@ -113,7 +115,8 @@ def judge(
         detectable=critical + _POWER * t_test.error,
         slower=slower,
         confirmed=confirmed,
-        cleared=p_within <= CLEAR_ALPHA,
+        # So few processes get only one or two looks, so they need no stricter level than the interval.
+        cleared=p_within <= (INTERVAL_ALPHA if _unmeasured_share(m, n) else CLEAR_ALPHA),
         faster=faster,
     )
 
@@ -203,8 +206,10 @@ class _TTest(NamedTuple):
         variances = [side.var(axis=1, ddof=min(side.shape[1] - 1, 1)) for side in (old, new)]
         measured = (1 - _unmeasured_share(m, n)) * np.maximum(*variances)
         variance = np.maximum(measured + _unmeasured_share(m, n) * assumed_noise**2, LEAST_NOISE**2)
-        # What is assumed has no error of estimation, so it adds degrees of freedom, as in Satterthwaite's formula.
-        df = (max(m + n, ENOUGH_PROCESSES) - 2) * (variance / np.maximum(measured, variance / 10)) ** 2
+        # Where the assumed part outweighs the measured one, it adds degrees of freedom, as in Satterthwaite's formula.
+        df = np.full(len(old), m + n - 2.0)
+        if _unmeasured_share(m, n):
+            df = np.minimum((ENOUGH_PROCESSES - 2) * (variance / np.maximum(measured, variance / 2)) ** 2, ASSUMED_DF)
         noise = np.sqrt(variance)
         return cls(new.mean(axis=1) - old.mean(axis=1), noise, noise * np.sqrt(1 / m + 1 / n), df.round())
 
