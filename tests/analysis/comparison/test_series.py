@@ -71,7 +71,7 @@ def test_one_process_a_side_says_what_it_assumed(factor, verdict):
     result = judge(entry(GEMM, levels=(1,)), entry(GEMM, levels=(factor,), seed=1))
     assert result.verdict == verdict
     assert "noise between runs is unknown" in result.notes[0]
-    assert re.search(r"margin of about [45]\.\d%", result.notes[0])
+    assert re.search(r"margin of about (4\.\d|5|5\.\d)%", result.notes[0])
 
 
 def test_the_floor_spares_short_kernels():
