@@ -19,7 +19,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out tests that start a process or read ../shared")
+    parser.addoption(
+        "--quick", action="store_true", help="leave out tests that start processes, use Hypothesis or read ../shared"
+    )
 
 
 def pytest_sessionstart(session):
@@ -29,27 +31,42 @@ def pytest_sessionstart(session):
             compileall.compile_dir(ROOT / folder, quiet=2)
 
 
+def _is_slow(item):
+    generates_examples = getattr(item.obj, "is_hypothesis_test", False)
+    return _SLOW_FIXTURES & set(item.fixturenames) or generates_examples or item.get_closest_marker("slow")
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        slow = {item for item in items if _SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("slow")}
-        config.hook.pytest_deselected(items=list(slow))
-        items[:] = [item for item in items if item not in slow]
+        config.pluginmanager.register(_SkipOnProcess())
+        config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
+        items[:] = [item for item in items if not _is_slow(item)]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """With --quick, any other test is skipped at the moment it starts a program, unless that is only git."""
-    start = subprocess.Popen.__init__
+class _SkipOnProcess:
+    """Skips a test at the moment it starts a program other than git."""
 
-    def start_or_skip(self, args, *more, **options):
-        if args[0] != "git":
-            pytest.skip("--quick: starts a process")
-        start(self, args, *more, **options)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self):
+        start, refused = subprocess.Popen.__init__, []
 
-    with pytest.MonkeyPatch.context() as patch:
-        if item.config.getoption("quick"):
+        def start_or_skip(process, args, *more, **options):
+            if args[0] != "git":
+                refused.append(args)
+                pytest.skip("--quick: starts a process")
+            start(process, args, *more, **options)
+
+        with pytest.MonkeyPatch.context() as patch:
             patch.setattr(subprocess.Popen, "__init__", start_or_skip)
-        return (yield)
+            try:
+                return (yield)
+            finally:
+                if refused:  # The first skip may have been raised in another thread, or caught.
+                    pytest.skip("--quick: starts a process")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self):
+        return (yield from self.pytest_runtest_call())
 
 
 def _shared(name):
