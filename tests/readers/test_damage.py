@@ -22,6 +22,7 @@ LINES = {formats.rocprofv3_csv, formats.legacy_csv, formats.rocprofv2_csv, forma
 
 
 @pytest.mark.parametrize("write", formats.ALL)
+@pytest.mark.slow
 def test_a_cut_is_never_a_quiet_partial_result(tmp_path, write):
     path = write(tmp_path)
     content = path.read_bytes()
@@ -95,6 +96,7 @@ def exit_codes(path):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("write", formats.ALL)
+@pytest.mark.slow
 def test_damaged_bytes_raise_only_our_own_errors(tmp_path, write):
     path, chance = write(tmp_path), random.Random(write.__name__)
     content, codes = path.read_bytes(), set()
@@ -116,6 +118,7 @@ ODD_VALUES = [None, "", "x\ud800", -1, 2**63 - 1, 2**70, 1.5, float("inf"), [], 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("write", [formats.kineto, formats.legacy_json, formats.rocprofv3_json, formats.own_timeline])
+@pytest.mark.slow
 def test_json_of_the_wrong_shape_raises_only_our_own_errors(tmp_path, write):
     path, chance = write(tmp_path), random.Random(write.__name__)
     text, codes = path.read_text(), set()
