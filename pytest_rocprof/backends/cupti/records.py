@@ -127,8 +127,10 @@ def _kernel(name_address: int, shape: bytes, registers: int) -> tuple[Kernel, Re
 def _copies(copies: _Records) -> Spans:
     kinds = copies[["kind", "direction"]].tolist()
     names, name = _numbered([FILL if kind == MEMSET else _DIRECTIONS.get(way, ON_DEVICE) for kind, way in kinds])
-    start_ns, end_ns, *details = _columns(copies, "start", "end", "device", "correlation", "bytes")
-    return Spans(names, name, start_ns, end_ns, None, *details)
+    start_ns, end_ns, device, correlation, size_bytes = _columns(
+        copies, "start", "end", "device", "correlation", "bytes"
+    )
+    return Spans(names, name, start_ns, end_ns, None, device, correlation, size_bytes)
 
 
 def _calls(calls: _Records, call_name: Callable[[int, int], str]) -> Spans:
