@@ -11,6 +11,8 @@ from pytest_rocprof.reports.calibration import render
 
 from .builders import US, entry, held_to, run
 
+pytestmark = pytest.mark.slow
+
 GEMM = {"gemm": 100 * US}
 SCATTERED = np.exp(np.random.default_rng(0).normal(0, 0.04, 10))
 
