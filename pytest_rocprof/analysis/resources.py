@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from ..model.device import Device
@@ -40,7 +40,8 @@ _Pair = tuple[CompiledKernel | None, CompiledKernel | None, bool]
 def judge_kernels(before: Sequence[CompiledKernel], after: Sequence[CompiledKernel], test: str = "") -> list[Result]:
     """A result for each kernel and target on either side. In pytest, its id begins with the test's."""
     old, new = _grouped(before), _grouped(after)
-    _follow_signatures(old, new)
+    for was, now in renamed(old.keys(), new.keys()).items():
+        old[now] = old.pop(was)
     keys = sorted({*old, *new})
     overloaded = Counter((plain_name(name), architecture) for name, architecture in keys)
     results, uses = [], Counter[str]()
@@ -108,16 +109,14 @@ def _grouped(kernels: Iterable[CompiledKernel]) -> dict[_Key, list[CompiledKerne
     return groups
 
 
-def _follow_signatures(old: dict[_Key, list[CompiledKernel]], new: dict[_Key, list[CompiledKernel]]) -> None:
-    """Another parameter gives a C++ kernel another symbol. File its baseline under that, unless it is ambiguous."""
+def renamed(old: Set[_Key], new: Set[_Key]) -> dict[_Key, _Key]:
+    """Another parameter gives a C++ kernel another symbol. Map each old key to its new one, unless it is ambiguous."""
     gone: dict[_Key, list[_Key]] = defaultdict(list)
     added: dict[_Key, list[_Key]] = defaultdict(list)
-    for families, keys in ((gone, old.keys() - new.keys()), (added, new.keys() - old.keys())):
+    for families, keys in ((gone, old - new), (added, new - old)):
         for name, architecture in keys:
             families[plain_name(name), architecture].append((name, architecture))
-    for family in gone.keys() & added.keys():
-        if len(gone[family]) == len(added[family]) == 1:
-            old[added[family][0]] = old.pop(gone[family][0])
+    return {was[0]: added[family][0] for family, was in gone.items() if len(was) == len(added[family]) == 1}
 
 
 def _pairs(old: list[CompiledKernel], new: list[CompiledKernel]) -> Iterator[_Pair]:

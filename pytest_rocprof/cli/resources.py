@@ -6,13 +6,14 @@ import argparse
 import json
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..analysis.comparison.values import Comparison, Result, Settings, Verdict
-from ..analysis.resources import RESOURCES, comparison_of, judge_kernels, nothing_in_common
+from ..analysis.resources import RESOURCES, comparison_of, judge_kernels, nothing_in_common, renamed
 from ..errors import InputError, UsageError
 from ..model.kernel import CompiledKernel, full_name, plain_name
 from ..model.occupancy import processor
@@ -112,9 +113,10 @@ def _is_named(kernel: CompiledKernel, pattern: str) -> bool:
 def _update(
     baseline: Path, before: list[CompiledKernel], kernels: list[CompiledKernel], args: argparse.Namespace
 ) -> None:
-    current = {kernel.key for kernel in kernels}
-    stale = {kernel.key for kernel in before} - current
-    dropped = current | stale if args.prune else current
+    stored, current = ({kernel.key for kernel in side} for side in (before, kernels))
+    replaced = current | renamed(stored, current).keys()
+    stale = stored - replaced
+    dropped = replaced | stale if args.prune else replaced
 
     def change(old: Kernels) -> Kernels:
         return {**old, NO_TEST: [*(kernel for kernel in old.get(NO_TEST, ()) if kernel.key not in dropped), *kernels]}
@@ -122,6 +124,8 @@ def _update(
     lines = [update_resources(baseline, change)]
     if stale and not args.prune:
         lines.append(f"It also has {plural(len(stale), 'kernel')} that this build lacks. Add --prune to remove them.")
+    if lost := Counter(kernel.key for kernel in before if kernel.key in current) - Counter(k.key for k in kernels):
+        lines.append(f"This build lacks {plural(lost.total(), 'variant')} of its kernels, which the update removed.")
     print(log_safe("\n".join(lines)), file=sys.stdout if args.format == "table" else sys.stderr)
 
 

@@ -195,3 +195,26 @@ def test_a_bad_baseline_is_named_and_never_overwritten(cli, old, new, message):
 )
 def test_mistakes_are_errors(cli, arguments, message):
     assert message in cli(*arguments.split(), status=2)
+
+
+def test_an_update_follows_a_changed_signature_so_that_the_next_one_is_still_matched(cli):
+    build(kernel("_Z4gemmILi64EEvPfi"), kernel("norm"))
+    assert "--prune" not in cli(*GATE, "--update")
+    cli(*GATE, "--strict")
+    build(kernel("_Z4gemmILi64EEvPfii", spills=8), kernel("norm"))
+    assert "VGPR spills rose from 0 to 8" in cli(*GATE, status=1)
+
+
+def test_an_update_says_when_it_removes_a_variant(cli):
+    for name, vgprs in (("small", 32), ("large", 128)):
+        Path(f"{name}.co").write_bytes(code_object(kernel("tuned", vgprs)))
+    cli("small.co", "large.co", "--baseline=tuned.json", "--update")
+    assert "lacks 1 variant" in cli("large.co", "--baseline=tuned.json", "--update")
+
+
+@pytest.mark.parametrize(("name", "content"), [("libgemm.so.1", b""), ("gemm.o", bytes(512) + b"rest")])
+def test_a_blank_binary_in_a_folder_is_damage_but_a_linker_script_is_not(cli, name, content):
+    Path("libc.so").write_text("GROUP ( libc.so.6 )")
+    cli(".", "--baseline=base.json")
+    Path(name).write_bytes(content)
+    assert f"{name} is damaged" in cli(".", "--baseline=base.json", status=2)

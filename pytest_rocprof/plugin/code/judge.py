@@ -90,6 +90,11 @@ def presented(comparison: Comparison, config: pytest.Config, gates: bool, gone: 
     return replace(offered, tests={**comparison.tests, **results})
 
 
+def _outcome(item: pytest.Item, error: str = "") -> Outcome:
+    kernels = distinct(item.stash[FIXTURE].kernels) if FIXTURE in item.stash else []
+    return Outcome(kernels=list(map(list, kernels)), error=error or ("" if kernels else _NEVER_CALLED))
+
+
 class Judge:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
@@ -107,12 +112,14 @@ class Judge:
             if FIXTURE not in item.stash or raised is not item.stash[FIXTURE].error:
                 raise
             error = str(raised)
+        except pytest.skip.Exception:
+            # A test may compile a kernel, and then skip running it for want of a GPU. A spill must still fail it.
+            results = results_of(stable_id(item), _outcome(item), self._baseline)
+            if not any(result.verdict is Verdict.REGRESSED for result in results) or self._orders["warn_only"]:
+                raise
         if not item.get_closest_marker(CODE_MARKER):
             return
-        kernels = distinct(item.stash[FIXTURE].kernels) if FIXTURE in item.stash else []
-        outcome = item.stash[_OUTCOME] = Outcome(
-            kernels=list(map(list, kernels)), error=error or self._orders["error"] or ("" if kernels else _NEVER_CALLED)
-        )
+        outcome = item.stash[_OUTCOME] = _outcome(item, error or self._orders["error"])
         if self._orders["baseline"] or outcome["error"]:
             self._enforce(item, results_of(stable_id(item), outcome, self._baseline), interrupted=bool(error))
 
@@ -124,6 +131,13 @@ class Judge:
         if item.get_closest_marker(CODE_MARKER):
             ours = call.excinfo is not None and call.excinfo.value is item.stash.get(_OUR_FAILURE, None)
             outcome = item.stash.get(_OUTCOME, None) if call.when == "call" else None
+            if (
+                call.when == "setup"
+                and call.excinfo
+                and FIXTURE in item.stash
+                and call.excinfo.value is item.stash[FIXTURE].error
+            ):
+                ours, outcome = True, _outcome(item, str(call.excinfo.value))
             setattr(report, TAG, {"test": stable_id(item), "ours": ours, "outcome": outcome})
         return report
 

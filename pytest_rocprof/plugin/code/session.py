@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from ...reports.resources import listing
 from ...reports.text import log_safe
 from ...store.resources import NO_TEST, Kernels, Stored, place, read_resources, record_tests, save_resources
 from ...store.updating import in_ci
-from ..ids import shard_of, stable_id
+from ..ids import shard_of
 from ..invocation import covers, selects_by_name
 from ..ledger import status_of
 from ..options import CODE_MARKER
@@ -28,10 +28,12 @@ from .suite import deselects_timed_tests, names_only_gpu_code
 
 if TYPE_CHECKING:
     from ..session.choices import Choices
+    from ..session.selection import Selection
 
 _ORDERS = "rocprof_code_orders"
 _FIRST_BASELINE = "There was no baseline of kernel resources, so none were compared, and these were recorded as one."
 _NO_REF = "--rocprof-against compares only times. Use --rocprof-baseline for gpu_code"
+_UNMARKED = "-m left it out, as it asks for gpu_code only while it runs. Add @pytest.mark.gpu_code"
 _ALL_SKIPPED = "every gpu_code test was skipped or is expected to fail, so nothing was checked."
 
 
@@ -62,9 +64,8 @@ class Part:
 class CodeSession:
     """Make it in `pytest_sessionstart`, on the controller. It registers itself."""
 
-    def __init__(self, config: pytest.Config, choices: Choices, left_out: Container[str]) -> None:
-        """`left_out` will hold the tests, files and folders that a conftest drops without deselecting them."""
-        self._config, self._choices, self._left_out = config, choices, left_out
+    def __init__(self, config: pytest.Config, choices: Choices, selection: Selection) -> None:
+        self._config, self._choices, self._selection = config, choices, selection
         self._path = place(choices.baselines.path, alone=self._only_code_in_files)
         self._baseline: Kernels = {}
         self._outcomes: dict[str, Outcome] = {}
@@ -72,7 +73,8 @@ class CodeSession:
         #: Tests, and modules that were skipped or failed to import, with what became of them.
         self._ungated: dict[str, str] = {}
         self._uncollected: dict[str, str] = {}
-        self._deselected: set[str] = set()
+        #: Tests with a skipped subtest, which may have kernels that this session did not see.
+        self._partial: set[str] = set()
         self._error = ""
         try:
             self._load()
@@ -97,9 +99,6 @@ class CodeSession:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_ORDERS] = self._orders
 
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self._deselected.update(stable_id(item) for item in items if item.get_closest_marker(CODE_MARKER))
-
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if status := status_of(report):
             self._uncollected[report.nodeid] = status
@@ -115,7 +114,9 @@ class CodeSession:
         if tag["outcome"]:
             self._outcomes[test] = tag["outcome"]
         # A skipped subtest does not skip the rest of its test.
-        if status == "xfailed" or (status and not tag["ours"] and not (report.skipped and hasattr(report, "context"))):
+        if status == "skipped" and hasattr(report, "context"):
+            self._partial.add(test)
+        elif status == "xfailed" or (status and not tag["ours"]):
             self._ungated.setdefault(test, "xfail" if status == "xfailed" else status)
 
     def finish(self, session: pytest.Session, *, timed: bool) -> Part:
@@ -123,13 +124,18 @@ class CodeSession:
         outcomes = {test: outcome for test, outcome in self._outcomes.items() if test not in self._ungated}
         kernels = {test: kernels_in(outcome) for test, outcome in outcomes.items() if not outcome["error"]}
         ungated = {test: why for test in self._expected if (why := self._why_uncollected(test))} | self._ungated
+        if deselects_timed_tests(self._config) and not selects_by_name(self._config, CODE_MARKER):
+            ungated |= {test: _UNMARKED for test in self._baseline if self._selection.deselected.get(test) is False}
         stopped = session.shouldstop or session.shouldfail
         gone = [test for test in self._expected if not (stopped or test in self._locations or test in ungated)]
         part = Part(gated=self._gates)
         empty_shard = self._choices.shard and self._only_code_in_files
         if self._locations or self._expected or empty_shard or (self._error and self._path.exists()):
             part.comparison = self._compare(outcomes, kernels, ungated, gone, timed)
-        removed = [test for test in gone if not any(node in self._left_out for node in enclosing(test))]
+        removed = [test for test in gone if not any(node in self._selection.uncollected for node in enclosing(test))]
+        for test in self._partial & kernels.keys():
+            seen = {kernel.key for kernel in kernels[test]}
+            kernels[test] += [kernel for kernel in self._baseline.get(test, ()) if kernel.key not in seen]
         self._write(part, kernels, removed)
         return part
 
@@ -157,7 +163,7 @@ class CodeSession:
         return [
             test
             for test in self._baseline
-            if test not in self._deselected
+            if test not in self._selection.deselected
             and covers(config, [config.rootpath / test.partition("::")[0]])
             and (not shard or shard_of(test, shard[1]) == shard[0])
         ]

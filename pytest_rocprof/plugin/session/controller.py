@@ -57,7 +57,7 @@ class Controller:
         self._config, self._choices, self._idle_options = config, choices, idle_options
         self._measurement = Measurement(config, choices) if measures else None
         self._ledger = Ledger(selection.uncollected)
-        self._uncollected = selection.uncollected
+        self._selection = selection
         self._code: CodeSession | None = None
         self._orders: Orders | None = None
         self._texts: list[str] = []
@@ -68,7 +68,7 @@ class Controller:
         if self._measurement:
             from ..code.session import CodeSession
 
-            self._code = CodeSession(self._config, self._choices, self._uncollected)
+            self._code = CodeSession(self._config, self._choices, self._selection)
             self._config.pluginmanager.register(self._ledger)
             self._start(measure=not self._code.alone or self._measurement.baseline_expects_tests())
 

@@ -12,7 +12,7 @@ import pytest
 from ..ids import shard_of, stable_id
 from ..options import CODE_MARKER, MARKER
 
-_UNCOLLECTED = "rocprof_uncollected"
+_LEFT_OUT = "rocprof_left_out"
 
 
 class Selection:
@@ -21,6 +21,8 @@ class Selection:
         self._collected: set[pytest.Item] = set()
         #: The ids of the marked tests, files and folders that exist but were left out without being deselected.
         self.uncollected: set[str] = set()
+        #: The ids of the deselected tests, and whether each has one of our markers.
+        self.deselected: dict[str, bool] = {}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> Generator[None, Any, Any]:
@@ -35,6 +37,7 @@ class Selection:
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._collected.difference_update(items)
+        self.deselected |= {stable_id(item): _is_marked(item) for item in items}
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -47,11 +50,13 @@ class Selection:
         self.uncollected |= {stable_id(item) for item in removed if _is_marked(item)}
         self._collected.clear()
         # Under xdist only the workers collect.
-        getattr(session.config, "workeroutput", {})[_UNCOLLECTED] = sorted(self.uncollected)
+        getattr(session.config, "workeroutput", {})[_LEFT_OUT] = sorted(self.uncollected), self.deselected
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self.uncollected.update(getattr(node, "workeroutput", {}).get(_UNCOLLECTED, ()))
+        uncollected, deselected = getattr(node, "workeroutput", {}).get(_LEFT_OUT, ((), {}))
+        self.uncollected.update(uncollected)
+        self.deselected.update(deselected)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._shard and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:

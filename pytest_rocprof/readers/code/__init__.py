@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
@@ -22,6 +23,8 @@ __all__ = ["read_bytes", "read_paths", "triton_launcher"]
 MAX_NESTING = 8
 #: A file with such a name must hold GPU code, even where it was only found in a folder.
 _CODE_SUFFIXES = (".hsaco", ".co")
+#: A file with such a name may be a linker script, but is damaged if it is empty or begins with zeros.
+_BINARY_NAME = re.compile(r"\.(o|a|so(\.\d+)*)$")
 _FAT_BINARY_SECTIONS = (b".hip_fatbin", b".llvm.offloading")
 #: With -fgpu-rdc an object file has a section for each target, named so.
 _TARGET_SECTION = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -61,7 +64,9 @@ def read_paths(paths: Iterable[Path]) -> list[CompiledKernel]:
         try:
             for file in _files(path):
                 with file.open("rb") as stream:
-                    search.read(stream, str(file), _launcher_beside(file), file.suffix.lower() in _CODE_SUFFIXES)
+                    blank = bool(_BINARY_NAME.search(file.name)) and not any(stream.peek(4)[:4])
+                    must_be_code = blank or file.suffix.lower() in _CODE_SUFFIXES
+                    search.read(stream, str(file), _launcher_beside(file), must_be_code)
         except OSError as error:
             raise InputError(f"cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
         kernels |= search.result(str(path), folder=path.is_dir())

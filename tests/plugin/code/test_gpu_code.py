@@ -253,3 +253,58 @@ def test_a_timed_test_that_the_files_do_not_show_is_measured_all_the_same(suite)
 
 def test_a_ref_does_not_gate_compiled_code(suite):
     suite.pytest("--rocprof-against=HEAD").expect(4, "--rocprof-against compares only times")
+
+
+def test_a_spill_fails_a_test_that_then_skips(baselined):
+    baselined.write("test_code.py", CODE_TESTS.replace("assert gemm.vgprs <= 256", "pytest.skip('no GPU to run it')"))
+    baselined.gate().expect(0, "1 passed, 1 skipped")
+    build(baselined, spills=12)
+    assert baselined.gate().expect(1, "VGPR spills rose from 0 to 12").verdicts[GEMM] == "regressed"
+
+
+def test_code_that_a_fixture_cannot_read_is_an_error(baselined):
+    baselined.write("conftest.py", "import pytest\n@pytest.fixture\ndef built(gpu_code): gpu_code('absent.co')")
+    baselined.write("test_more.py", "def test_built(built): pass")
+    assert baselined.gate().expect(4, "cannot read absent.co").verdicts["test_built"] == "error"
+
+
+def test_a_test_that_a_conftest_deselects_in_a_worker_is_not_pruned(baselined):
+    baselined.plugins.append("xdist")
+    baselined.write(
+        "conftest.py",
+        """
+        def pytest_collection_modifyitems(config, items):
+            config.hook.pytest_deselected(items=[items.pop()])
+        """,
+    )
+    baselined.record("-n1", "--rocprof-prune")
+    assert stored(baselined).keys() == {"test_gemm", "test_norm"}
+
+
+def test_a_test_that_asks_for_the_fixture_by_name_is_not_lost_to_the_marker_filter(baselined):
+    late = CODE_TESTS.replace(
+        "test_norm(gpu_code):\n", "test_norm(request):\n    gpu_code = request.getfixturevalue('gpu_code')\n"
+    )
+    baselined.write("test_code.py", late)
+    baselined.record("-m", "gpu_code", "--rocprof-prune")
+    assert stored(baselined).keys() == {"test_gemm", "test_norm"}
+    baselined.gate("-m", "gpu_code").expect(0, "Add @pytest.mark.gpu_code")
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
+def test_a_skipped_subtest_keeps_its_kernels_in_the_baseline(suite):
+    suite.write(
+        "test_code.py",
+        """
+        import os, pytest
+        def test_both(gpu_code, subtests):
+            for name in ("gemm", "norm"):
+                with subtests.test(name):
+                    if name == os.environ["SKIP"]:
+                        pytest.skip()
+                    gpu_code(f"{name}.hsaco")
+        """,
+    )
+    suite.record(SKIP="")
+    suite.record(SKIP="norm")
+    assert stored(suite) == {"test_both": [64, 64]}
