@@ -6,8 +6,9 @@ Pooled, an old fast run and a new slow one look like one noisy program, which wo
 from __future__ import annotations
 
 import math
-import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ import numpy as np
 from ..errors import InputError
 from ..model.units import format_ns
 
-#: A profiler writes each new trace beside the old ones, so within one folder a small step is suspect.
-_STEP_IN_ONE_FOLDER = 1.05
-#: Separate folders were more likely made on purpose. One kernel and a program's own timer are noisier than a total.
+#: A profiler adds each new trace to the old ones, perhaps under a new host name, so even a small step is suspect.
+_SMALL_STEP = 1.05
+#: For runs in numbered folders, which were made on purpose, and for one kernel, which is noisier than a total.
 _LARGE_STEP = 1.25
+_NUMBERED = re.compile(r"(run|rep|repeat|trial|iter|iteration|pass)?[-_. ]?\d{1,3}", re.IGNORECASE)
 
 
 class Repeat(NamedTuple):
@@ -46,10 +48,11 @@ def check_repeats(repeats: Sequence[Repeat], *, profiled: bool) -> None:
 def _series(repeats: Sequence[Repeat], profiled: bool) -> Iterator[tuple[str, list[float], float]]:
     """What to look for a step in, with the smallest ratio that counts as one."""
     common = sorted(set.intersection(*(set(repeat.medians_ns) for repeat in repeats)))
-    one_folder = len({os.path.dirname(repeat.source) for repeat in repeats}) == 1
+    numbers = {tuple(filter(_NUMBERED.fullmatch, Path(repeat.source).parent.parts)) for repeat in repeats}
+    numbered = len(numbers) == len(repeats)
     if profiled:
-        yield "the GPU time", [r.total_ns for r in repeats], _STEP_IN_ONE_FOLDER if one_folder else _LARGE_STEP
-    for name in common if one_folder else ():
+        yield "the GPU time", [r.total_ns for r in repeats], _LARGE_STEP if numbered else _SMALL_STEP
+    for name in () if numbered else common:
         yield f"the time of {name[:80]}", [r.medians_ns[name] for r in repeats], _LARGE_STEP if profiled else 2
 
 

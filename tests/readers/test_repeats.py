@@ -9,14 +9,14 @@ from tests.readers import formats
 from tests.readers.formats import T0, Launch
 
 
-def runs(folder, factors, *, subfolders=False, slowed=("gemm", "norm")):
+def runs(folder, factors, *, subfolder="", slowed=("gemm", "norm")):
     """One trace for each factor, a second apart. `norm` is a twentieth of the time."""
     for n, factor in enumerate(factors, 1):
         launches = []
         for step, (name, ns) in enumerate([("gemm", 95_000), ("norm", 5_000)] * 10):
             start = T0 + n * 10**9 + step * 10**6
             launches.append(Launch(step, name, 0, start, start + round(ns * (factor if name in slowed else 1))))
-        formats.kernel_csv(folder / (str(n) if subfolders else ""), launches, prefix=f"{n}_")
+        formats.kernel_csv(folder / subfolder.format(n), launches, prefix=f"{n}_")
     return folder
 
 
@@ -28,7 +28,9 @@ def runs(folder, factors, *, subfolders=False, slowed=("gemm", "norm")):
         ([1, 1.01, 0.99, 1.1, 1.11], {}, 3),
         ([1, 1.1, 1.1, 1.1, 1.1, 1.1], {}, 1),
         ([1, 1.5], {"slowed": ["norm"]}, 1),
-        ([1, 1, 2], {"subfolders": True}, 2),
+        ([1, 1, 2], {"subfolder": "run{}"}, 2),
+        ([1, 1, 1, 1.2], {"subfolder": "3f9a0c{}b"}, 3),
+        ([1, 1.1], {"subfolder": "node0{}"}, 1),
     ],
 )
 def test_a_step_between_runs_is_refused_with_both_files(tmp_path, factors, options, cut):
@@ -45,7 +47,9 @@ def test_a_step_between_runs_is_refused_with_both_files(tmp_path, factors, optio
         ([1, 1.01, 1.2, 0.99, 1], {}),
         ([1, 1.05, 0.97, 1.12, 1.08], {}),
         ([1.2, 1, 1.01, 1, 0.99], {}),
-        ([1, 1.1], {"subfolders": True}),
+        ([1, 1.1], {"subfolder": "{}"}),
+        ([1, 1.1], {"subfolder": "run{}/host"}),
+        ([1, 1.01, 0.99], {"subfolder": "node0{}"}),
     ],
 )
 def test_noisy_repeats_are_pooled(tmp_path, factors, options):
