@@ -18,7 +18,6 @@ from tabulate import tabulate
 from pytest_rocprof.analysis.comparison.pairing import DEFAULT_FLOOR_NS
 from pytest_rocprof.analysis.comparison.values import Settings, Verdict
 from pytest_rocprof.analysis.replay import replay_gating, replay_recording
-from pytest_rocprof.analysis.verdict.schedule import NOISY_PROCESSES
 from pytest_rocprof.model.kernel import Kernel
 from pytest_rocprof.model.run import Entry, Process, Run
 from pytest_rocprof.model.samples import Samples
@@ -101,7 +100,7 @@ def to_run(ns, tick_ns):
 def simulate(noise, tests, builds, slowed_builds, seed=0, processes=None):
     """The number of unchanged builds that fail, and the other figures as means."""
     rng, settings, seen = np.random.default_rng([seed, tests]), Settings(processes=processes), defaultdict(list)
-    recorded, some = processes or NOISY_PROCESSES, max(tests // 10, 1)
+    recorded, some = processes or settings.max_processes, max(tests // 10, 1)
     failed = 0
     for number in range(max(builds, slowed_builds)):
         ns = durations(noise, tests, recorded + settings.plan.limit, rng)
@@ -137,8 +136,8 @@ def main():
     rows = []
     for name in args.noise:
         for tests in args.tests:
-            builds = args.builds or max(20, min(1000, 20_000 // tests))
-            figures = simulate(NOISES[name], tests, builds, -(-3000 // tests), args.seed, args.processes)
+            builds = args.builds or max(20, min(500, 10_000 // tests))
+            figures = simulate(NOISES[name], tests, builds, min(-(-3000 // tests), 200), args.seed, args.processes)
             rows.append({"noise": name, "tests": tests, "builds": builds} | figures)
     print(tabulate(rows, headers="keys", floatfmt=".2f", tablefmt="github"))
 

@@ -69,6 +69,8 @@ def describe(samples: Sequence[Samples]) -> Floats:
         for batch in _batches(alike.tolist(), kept):
             values = np.concatenate([arrays[position] for position in batch], dtype=np.float64)
             table[batch] = _describe_alike(values.reshape(-1, kept), count)
+    exact = {position: each.mean_ns for position, each in enumerate(samples) if each.mean_ns is not None}
+    table[list(exact), MEAN] = list(exact.values())
     return table
 
 

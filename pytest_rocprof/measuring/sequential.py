@@ -42,9 +42,9 @@ def measure(sampler: Sampler, judge: Callable[[Run], Comparison], *, keep: Keep 
         sampler.sample(wanted, f"process {number}")
         comparison = judge(run := sampler.run())
         wanted = _wanted(comparison, run, keep)
-        if not wanted or comparison.errors or sampler.out_of_time():
+        if not wanted or sampler.out_of_time():
             break
-    if not wanted or comparison.errors:
+    if not wanted:
         return comparison
     if keep == "all":
         _fail_the_short(sampler.builder, comparison.settings.plan.usual)
@@ -61,7 +61,9 @@ def _wanted(comparison: Comparison, run: Run, keep: Keep) -> list[str]:
     kept = still_to_record(run, comparison.settings) if keep != "nothing" else []
     if keep == "changes":
         kept = [key for key in kept if results[key].verdict in _ACCEPTABLE or comparison.fails(results[key])]
-    return sorted({*kept, *(key for key, result in results.items() if result.undecided)})
+    # After an error in the comparison as a whole, no verdict can make it pass, but a stored run must still be whole.
+    undecided = [key for key, result in results.items() if result.undecided and not comparison.errors]
+    return sorted({*kept, *undecided})
 
 
 def _fail_the_short(builder: RunBuilder, processes: int) -> None:
@@ -82,4 +84,4 @@ def _cut_short(comparison: Comparison) -> Comparison:
         f"--rocprof-time-budget was spent while {plural(suspects, 'test')} still looked slower, so the gate cannot "
         "pass. Raise it, or split the suite."
     )
-    return replace(with_results(comparison, results), errors=(error,) if suspects else ())
+    return replace(with_results(comparison, results), errors=(*comparison.errors, *[error] * bool(suspects)))

@@ -70,7 +70,13 @@ def merge_distinct(test_id: str, entries: Sequence[Entry]) -> Entry:
         if process not in (alike := by_total[process.total.ns.tobytes()]):
             alike.append(process)
             distinct.append(process)
-    return replace(merged, processes=tuple(distinct), partial=merged.partial and len(distinct) < BASELINE_PROCESSES)
+    repeats = sum(len(entry.processes) + entry.repeats for entry in entries) - len(distinct)
+    return replace(
+        merged,
+        processes=tuple(distinct),
+        repeats=repeats,
+        partial=merged.partial and len(distinct) < BASELINE_PROCESSES,
+    )
 
 
 def merge_entries(test_id: str, entries: Sequence[Entry]) -> Entry:

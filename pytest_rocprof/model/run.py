@@ -102,6 +102,8 @@ class Entry:
     pacing: Pacing | None = None
     #: Measuring stopped as soon as the gate had cleared the test, with too few processes for a baseline.
     partial: bool = False
+    #: How many identical processes a merge dropped. They are no evidence, but the schedule counts them.
+    repeats: int = field(default=0, compare=False)
 
     @property
     def timed(self) -> bool:
@@ -147,11 +149,12 @@ def marked_partial(run: Run, processes: int) -> Run:
 
 
 def enclosing(entry_id: str) -> list[str]:
-    """The ids of an entry's folders, file, class and test, and its own."""
-    path, _, _ = entry_id.partition("::")
+    """The ids of an entry's folders, file, class, function and test, and its own."""
+    path, _, rest = entry_id.partition("::")
     folders, parts = path.split("/"), entry_id.split("::")
     outer = ["/".join(folders[:length]) for length in range(1, len(folders))]
-    return outer + ["::".join(parts[:length]) for length in range(1, len(parts) + 1)]
+    function = [path + "::" + rest.partition("[")[0]] if "[" in rest else []
+    return outer + function + ["::".join(parts[:length]) for length in range(1, len(parts) + 1)]
 
 
 def typeable_id(entry_id: str) -> str:

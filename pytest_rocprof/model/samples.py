@@ -24,6 +24,8 @@ class Samples:
 
     ns: Ints
     count: int
+    #: The exact mean of thinned samples, which their few slowest values would distort. Format 1 lacks it.
+    mean_ns: int | None = None
 
     @classmethod
     def of(cls, durations_ns: ArrayLike) -> Samples:
@@ -52,10 +54,9 @@ class Samples:
         if len(self.ns) <= keep or (len(self.ns) < self.count and len(self.ns) <= _MOST_IN_A_FILE):
             return self
         if len(self.ns) == self.count:
-            return Samples(self.ns[kept_ranks(self.count, keep)], self.count)
-        return Samples(
-            np.interp(kept_ranks(self.count, keep), self.ranks, self.ns).round().astype(np.int64), self.count
-        )
+            return Samples(self.ns[kept_ranks(self.count, keep)], self.count, round(self.ns.mean()))
+        ns = np.interp(kept_ranks(self.count, keep), self.ranks, self.ns).round().astype(np.int64)
+        return Samples(ns, self.count, self.mean_ns)
 
 
 @lru_cache(maxsize=1024)

@@ -22,7 +22,7 @@ def status_of(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 class Ledger:
     def __init__(self, uncollected: set[str]) -> None:
-        self._uncollected = uncollected
+        self.uncollected = uncollected
         self.seen: set[str] = set()
         self.skipped_modules: set[str] = set()
         self.finished: set[str] = set()
@@ -45,6 +45,8 @@ class Ledger:
         partly_skipped = status == "skipped" and hasattr(report, "context")
         if status == "xfailed" or (status and not tag["ours"] and not partly_skipped):
             self.ungated.setdefault(test_id, "xfail" if status == "xfailed" else status)
+        if status == "skipped" and "got empty parameter set" in str(report.longrepr):
+            self.ungated.setdefault(test_id.partition("[")[0], status)  # It stands for all the function's parameters.
         if tag["unmeasured"]:
             self.unmeasured[test_id] = tag["unmeasured"]
         if report.when == "teardown":
@@ -65,5 +67,5 @@ class Ledger:
         reached = {key: entry for key, entry in run.tests.items() if entry.error or owners[key] in self.finished}
         unreached = {owners[key]: "not run" for key in run.tests.keys() - reached.keys()}
         return replace(
-            run, tests=reached, ungated={**run.ungated, **unreached}, uncollected=tuple(sorted(self._uncollected))
+            run, tests=reached, ungated={**run.ungated, **unreached}, uncollected=tuple(sorted(self.uncollected))
         )

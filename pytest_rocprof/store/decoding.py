@@ -110,6 +110,8 @@ def _process(process: schema.Process[Any], samples: Iterator[Samples], tables: _
     kernels, resources = tables.of(tuple(process.kernels), place)
     environment = _look_up(tables.environments, process.environment, "environments", place)
     of_rounds = dict(zip(_series_of_rounds(process), samples, strict=False))
+    for name in process.means.keys() & of_rounds.keys():
+        of_rounds[name] = Samples(of_rounds[name].ns, of_rounds[name].count, process.means[name])
     if process.busy == schema.SAME_AS_TOTAL:
         of_rounds["busy"] = of_rounds["total"]
     return Process(

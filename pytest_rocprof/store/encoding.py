@@ -99,17 +99,23 @@ def _process(process: Process, tables: _Tables) -> _Block:
         for kernel, samples in process.kernels.items()
     }
     keep_total = max(keep, _FEWEST_TOTAL_VALUES)
-    total = _series(process.total, keep_total)
-    busy = process.busy and _series(process.busy, keep_total)
+    overlaps = process.busy is not None and process.busy != process.total
+    thinned = {
+        "total": process.total.thinned(keep_total),
+        "busy": process.busy.thinned(keep_total) if process.busy and overlaps else None,
+        "reference": process.reference and process.reference.thinned(_FEWEST_VALUES),
+        "host": process.host and process.host.thinned(MIN_KEPT),
+    }
+    of_rounds: dict[str, Any] = {name: each and _series(each, len(each.ns)) for name, each in thinned.items()}
+    if process.busy and not overlaps:
+        of_rounds["busy"] = SAME_AS_TOTAL
     block = _present(
         environment=tables.environment(process),
         readings={name: float(value) for name, value in sorted(process.readings.items())},
         device_ns={name: int(ns) for name, ns in sorted(process.device_ns.items())},
         copy_bytes={name: int(size) for name, size in sorted(process.copy_bytes.items())},
-        total=total,
-        busy=SAME_AS_TOTAL if busy == total else busy,
-        reference=process.reference and _series(process.reference, _FEWEST_VALUES),
-        host=process.host and _series(process.host, MIN_KEPT),
+        means={name: each.mean_ns for name, each in thinned.items() if each and each.mean_ns is not None},
+        **of_rounds,
         copies=_sorted({name: _series(samples, keep) for name, samples in process.copies.items()}),
     )
     return _Block(block, kernels=_sorted(kernels))

@@ -31,7 +31,8 @@ MOST_BYTES = 512 * 2**20
 _HEAD_BYTES = 2**16
 _SIGNATURE = re.compile(rf'"format"\s*:\s*"{FORMAT}"', re.IGNORECASE)
 _RESOURCES_FORMAT = "pytest-rocprof-resources"
-_REPLACEABLE = re.compile(r'"replaceable"\s*:\s*true')
+#: Format 1 did not mark saved runs, so any of its files may be one.
+_REPLACEABLE = re.compile(r'"replaceable"\s*:\s*true|"version"\s*:\s*1\b')
 _CONFLICT = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 _RESTORE = "Restore it from version control, or delete it and record it again with --rocprof-update."
 
@@ -109,6 +110,11 @@ def check_replaceable(path: Path, run: Run) -> None:
         return
     old = read_run(path)
     lost = [key for key, entry in old.tests.items() if entry.timed and not _supersedes(run.tests.get(key), entry, key)]
+    if partial := [key for key in lost if key in run.tests and run.tests[key].partial]:
+        raise UsageError(
+            f"{path} was not overwritten, as the new run holds too few processes of {partial[0]} to replace its entry. "
+            "Name another file, or use `rocprof-gate accept`."
+        )
     if not lost and (same_kind(old, run) or not old.tests):
         return
     held = f"{plural(len(lost), 'test')} that the new run lacks, such as {lost[0]}" if lost else None
@@ -120,7 +126,7 @@ def check_replaceable(path: Path, run: Run) -> None:
 
 def _supersedes(new: Entry | None, old: Entry, test_id: str) -> bool:
     """Every whole trace has the same id, so two are of the same program only if they share a kernel."""
-    if new is None or not new.timed:
+    if new is None or not new.timed or (new.partial and not old.partial):
         return False
     before, after = ({kernel.name for process in each.processes for kernel in process.kernels} for each in (old, new))
     return test_id != WHOLE_TRACE or not before or not before.isdisjoint(after)

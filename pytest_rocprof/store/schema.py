@@ -86,6 +86,7 @@ class Process(_Object, Generic[_KernelSeries]):
     readings: dict[str, float] = {}
     device_ns: dict[str, _Whole] = {}
     copy_bytes: dict[str, _Whole] = {}
+    means: dict[str, _Whole] = {}
     copies: dict[str, Series] = {}
     host: Series | UnsetType = UNSET
     busy: Series | Literal["total"] | UnsetType = UNSET

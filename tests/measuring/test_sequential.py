@@ -76,3 +76,9 @@ def test_saving_one_process_of_each_test_still_confirms_a_suspect():
     sampler = Scripted(steady=100_000, slow=300_000)
     comparison = measure(sampler, partial(compare_runs, BASELINE, settings=Settings(processes=1)), keep="all")
     assert (verdicts(comparison), sampler.counts) == ({"slow": "regressed", "steady": "unchanged"}, [1, 3])
+
+
+def test_a_run_in_which_nothing_could_be_compared_is_still_whole_for_storing():
+    for keep, count in (("nothing", 1), ("changes", 5), ("all", 5)):
+        sampler = Scripted(new=1000)
+        assert (measure(sampler, judge, keep=keep).outcome, sampler.counts) == ("error", [count])

@@ -135,8 +135,18 @@ def test_a_save_replaces_an_earlier_save_but_loses_no_entry_of_a_baseline(tmp_pa
         save_run(run(c=entry()), file, is_baseline=True)
 
     rp.save(run(a=entry()), file)
-    for other in (run(b=entry()), run(a=Entry(error="crashed")), run(MI210, a=entry())):
+    for other in (run(b=entry()), run(a=Entry(error="crashed")), run(a=entry(partial=True)), run(MI210, a=entry())):
         with pytest.raises(UsageError, match="not overwritten"):
             save_run(other, file)
     assert rp.load(file) == run(a=entry())
     save_run(run(a=entry(5), b=entry()), file)
+
+
+def test_a_save_replaces_a_format_1_file_unless_it_is_the_baseline(tmp_path):
+    file = tmp_path / "run.json"
+    rp.save(run(a=entry()), file)
+    file.write_text(file.read_text().replace('"version": 2', '"version": 1'))
+    with pytest.raises(UsageError, match="not overwritten"):
+        save_run(run(b=entry()), file, is_baseline=True)
+    save_run(run(b=entry()), file)
+    assert rp.load(file).tests.keys() == {"b"}

@@ -211,6 +211,7 @@ def every_member():
     test_id, test = max(loaded.tests.items(), key=lambda item: len(item[1].processes))
     kernels = dict.fromkeys(test.processes[1].kernels, few)
     process = replace(test.processes[1], total=few, kernels=kernels, busy=Samples.of([2, 4]), reference=few)
+    process = replace(process, host=Samples.of(range(20)))
     criteria = replace(test.criteria, gate=("host",), min_speedup=1.1)
     test = replace(test, processes=(process,), criteria=criteria, case="m=1", pacing=Pacing(1, 2, 3), partial=True)
     device = replace(loaded.device, pci_id="1002:74a1")

@@ -92,7 +92,7 @@ def _too_little_speedup(entry: Entry, speedup: Speedup | None, settings: Setting
             yield Objection(Verdict.REGRESSED, reason)
         else:
             too_slow = speedup.value < least
-            worth_more = too_slow or settings.strict or len(entry.processes) < GIVE_UP[-1][0]
+            worth_more = too_slow or settings.strict or len(entry.processes) < GIVE_UP[1][0]
             yield Objection(Verdict.INCONCLUSIVE, reason, looks_slower=too_slow, open=worth_more)
 
 

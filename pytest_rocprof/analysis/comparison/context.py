@@ -84,7 +84,7 @@ def _fused(findings: Sequence[Finding], whole_program: bool) -> list[tuple[int, 
 
 
 def _overlapping(findings: Sequence[Finding]) -> Iterator[tuple[int, str]]:
-    """The total and the kernels that got longer, if the kernels overlap more and busy time did not rise.
+    """The total and the kernels that got longer, if the kernels overlap more and busy time fell.
 
     Without more overlap the two figures move together, and a slower kernel fails whatever the others gained.
     """
@@ -92,7 +92,8 @@ def _overlapping(findings: Sequence[Finding]) -> Iterator[tuple[int, str]]:
     busy = next((each for each in findings if each.series.kind == "busy"), None)
     if busy is None or busy.over or busy.series.change is None or total.change is None:
         return
-    if (1 + total.change) / (1 + busy.series.change) > 1 + total.threshold:
+    fell = busy.series.change < -total.threshold / 2
+    if fell and (1 + total.change) / (1 + busy.series.change) > 1 + total.threshold:
         for position, finding in enumerate(findings):
             if (
                 finding.series.kind in ("total", "kernel")

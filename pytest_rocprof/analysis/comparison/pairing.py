@@ -50,7 +50,9 @@ def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
 
     def whole(kind: Literal["total", "busy", "host"]) -> Pair:
         before, after = (_track(entry, [[getattr(p, kind)] for p in entry.processes]) for entry in (old, new))
-        return Pair(kind, kind, before, after, threshold, floor_ns)
+        return Pair(
+            kind, kind, before, _thinned_like(before, after) if before and after else after, threshold, floor_ns
+        )
 
     pairs = [whole("total")]
     if records(old, "busy") and records(new, "busy") and (overlaps(old) or overlaps(new)):
@@ -76,6 +78,14 @@ def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
         copies = [_track(entry, [[process.copies.get(name)] for process in entry.processes]) for entry in (old, new)]
         pairs.append(Pair(name, "copy", copies[0], copies[1], threshold, floor_ns))
     return pairs
+
+
+def _thinned_like(old: Track, new: Track) -> Track:
+    """A format 1 baseline has no exact means, so the current ones must be estimated with the same bias."""
+    kept = [len(each.ns) for each in old.samples if each.mean_ns is None and len(each.ns) < each.count]
+    if not kept:
+        return new
+    return new._replace(samples=tuple(Samples(each.thinned(min(kept)).ns, each.count) for each in new.samples))
 
 
 def threshold_of(entry: Entry, settings: Settings) -> float:

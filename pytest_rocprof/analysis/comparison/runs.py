@@ -83,7 +83,7 @@ def still_to_record(run: Run, settings: Settings) -> list[str]:
         if entry.timed:
             medians = sorted(max(process.total.median, 1) for process in entry.processes)
             limit = max(threshold_of(entry, settings), floor_of(entry, settings) / medians[0])
-            wanted += [test_id] * (len(medians) < plan.to_record(medians[-1] / medians[0] - 1, limit))
+            wanted += [test_id] * (len(medians) + entry.repeats < plan.to_record(medians, limit))
     return wanted
 
 
@@ -124,13 +124,14 @@ def _judge(
 
 
 def _needs_another(result: Result, old: Entry, new: Entry, distinct: int, settings: Settings) -> bool:
-    if result.verdict is Verdict.ERROR or (len(new.processes) >= BASELINE_PROCESSES and same_processes(old, new)):
+    measured = len(new.processes) + new.repeats
+    if result.verdict is Verdict.ERROR or (measured >= BASELINE_PROCESSES and same_processes(old, new)):
         return False
     # Where every process gives the very same samples, one more would add no evidence.
-    repeats_itself = distinct == 1 and len(new.processes) >= BASELINE_PROCESSES
+    repeats_itself = distinct == 1 and measured >= BASELINE_PROCESSES
     return settings.plan.needs_another(
-        len(old.processes),
-        len(new.processes),
+        len(old.processes) + old.repeats,
+        measured,
         changed=result.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) or result.looks_slower,
         in_doubt=result.undecided and not repeats_itself,
     )

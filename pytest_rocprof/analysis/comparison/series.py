@@ -135,7 +135,7 @@ def _finding(
         verdict, still_open = Verdict.IMPROVED, False
     elif not median.cleared:
         # A strict gate fails what is inconclusive, so it must not give up early.
-        still_open = settings.strict or worth_clearing(median.change, median.limit, len(after.processes))
+        still_open = settings.strict or worth_clearing(median.change, median.high, median.limit, len(after.processes))
         verdict, doubt = Verdict.INCONCLUSIVE, Doubt.OCCASIONAL if occasional else Doubt.NOISE
     else:
         verdict, still_open = Verdict.UNCHANGED, False

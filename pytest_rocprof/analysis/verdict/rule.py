@@ -29,6 +29,8 @@ CLEAR_ALPHA = 0.01
 SHORT_RUN_ALPHA = 0.005
 #: A short run may not fail if the suite's jumping series would fake its result in more than this share of builds.
 SHORT_RUN_LUCK = 0.01
+#: But this many never stop it: with very few processes, the series' own chance of a fluke is as large as theirs.
+FEW_RIVALS = 2
 #: Intervals leave this probability on either side, so they have 90% confidence.
 INTERVAL_ALPHA = 0.05
 #: Medians that tie on a coarse timer do not prove that there is no noise.
@@ -96,7 +98,7 @@ def judge(
 
     # Where even a perfect ranking would not be enough, require one, and let the size of the gap decide.
     short = ~confirmed & (p_ranks == ranks.least_p)
-    short &= (others * _two_level_chance(m, n) <= SHORT_RUN_LUCK) | (m == 1)
+    short &= (others <= max(SHORT_RUN_LUCK / _two_level_chance(m, n), FEW_RIVALS)) | (m == 1)
     gap = drift + _unmeasured_share(m, n) * prior.jitter
     # One slow process among several adds variance, but is no evidence against a rise.
     capped = np.minimum(new, np.sort(new, axis=1)[:, -2:-1]) if n >= BASELINE_PROCESSES else new
@@ -154,7 +156,7 @@ def u_distribution(m: int, n: int) -> Floats:
 
 def _two_level_chance(m: int, n: int) -> float:
     """At worst, how often a series with two levels has all old processes on the lower and all new on the upper."""
-    return (m / (m + n)) ** m * (n / (m + n)) ** n
+    return max((m / (m + n)) ** m * (n / (m + n)) ** n, 1e-300)
 
 
 def _unmeasured_share(m: int, n: int) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...model.run import BASELINE_PROCESSES
@@ -11,12 +13,12 @@ ENOUGH_PROCESSES = 6
 #: The process counts at which a test may stop, and after these every tenth. Each look is a chance to err, so they
 #: are few. Against five baseline processes, seven are the fewest that the exact test can confirm a failure with.
 LOOKS = (1, 2, 3, 5, 7, 10, 15)
-#: What a test records if its first processes span more than half its limit. With five, the exact test could not
-#: spare a single overlap between the sides.
+#: What a test records if its medians span more than half its limit. With five, the exact test could not spare a single
+#: overlap between the sides. If even their middle half spans the limit, it records as many as a suspect can get.
 NOISY_PROCESSES = 15
-#: A series that is neither cleared nor over its limit is given up: from this many processes on, if its estimate is
-#: under this share of the limit. Clearing it could take dozens more, and would not change the outcome.
-GIVE_UP = ((3, 0.5), (7, 1.0))
+#: A series that is neither cleared nor over its limit is given up, since clearing it could take dozens more processes.
+#: Each row has a count of processes, and how many limits the estimate and its upper bound may be at most by then.
+GIVE_UP = ((3, 0.5, 2.5), (7, 1.0, 2.5), (15, 1.0, math.inf))
 #: Even with a fixed count of one, a suspect gets this many, so that one odd process is outvoted.
 _FEWEST_FOR_A_SUSPECT = 3
 
@@ -38,10 +40,13 @@ class Plan(NamedTuple):
     def looks_at(self, processes: int) -> bool:
         return processes in LOOKS or processes % 10 == 0 or processes >= self.limit
 
-    def to_record(self, spread: float, limit: float) -> int:
-        """How many processes a baseline needs, given the spread of a test's medians so far."""
-        noisy = self.fixed is None and spread > limit / 2
-        return max(min(NOISY_PROCESSES, self.most), self.usual) if noisy else self.usual
+    def to_record(self, medians: Sequence[float], limit: float) -> int:
+        """How many processes a baseline needs, given a test's sorted medians so far."""
+        if self.fixed or medians[-1] / medians[0] - 1 <= limit / 2:
+            return self.usual
+        quarter = len(medians) // 4
+        very_noisy = len(medians) >= NOISY_PROCESSES and medians[-1 - quarter] / medians[quarter] - 1 > limit
+        return max(self.most if very_noisy else min(NOISY_PROCESSES, self.most), self.usual)
 
     def needs_another(self, old: int, new: int, *, changed: bool, in_doubt: bool) -> bool:
         """For a test with `old` processes in the baseline, if any, and `new` ones so far.
@@ -58,6 +63,8 @@ class Plan(NamedTuple):
         return bool(old) and (old + new < enough or not self.looks_at(new))
 
 
-def worth_clearing(change: float, limit: float, processes: int) -> bool:
+def worth_clearing(change: float, high: float, limit: float, processes: int) -> bool:
     """Whether to go on measuring a series whose estimate is within its limit, but whose upper bound is not."""
-    return not any(processes >= count and change <= share * limit for count, share in GIVE_UP)
+    return not any(
+        processes >= n and change <= estimate * limit and high / bound <= limit for n, estimate, bound in GIVE_UP
+    )

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...model.run import BASELINE_PROCESSES
 from ...model.trace import Floats, Ints
 from ..samples import BANDS, CENTRE, COUNT, ERROR, LAUNCHES, MEAN, P5, P50, P95, P99, THINNING, middle
 from .rule import FAIL_ALPHA, Flags, Prior, judge
@@ -111,7 +112,10 @@ def _beyond_the_median(
 
     def limit(column: int, least: float) -> Floats:
         # These statistics wander, so a rise of under two standard deviations is not worth more processes.
-        noise = np.maximum(logarithms(old, column).std(axis=1), _sampling_error(old, column))
+        noise = logarithms(old, column).std(axis=1)
+        # A quantile can sit on the edge of the outliers with no process showing it. A mean has no such edge.
+        if column != MEAN or old.shape[1] < BASELINE_PROCESSES:
+            noise = np.maximum(noise, _sampling_error(old, column))
         return np.asarray(np.maximum(_limit(old, np.maximum(threshold, least), floor_ns, column), 2 * noise))
 
     for column in TAIL_SAMPLES:

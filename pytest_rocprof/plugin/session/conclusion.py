@@ -56,9 +56,12 @@ class Conclusion:
         self._measurement, self._choices, self._ledger = measurement, measurement.choices, ledger
         self._config = session.config
         self._run = ledger.settled(measurement.run, measurement.builder.owners())
+        # If no marked test is left, a filter must not be taken for the reason where a conftest dropped them.
+        if dropped := {} if ledger.seen else measurement.dropped(ledger.uncollected):
+            self._run = replace(self._run, ungated={**self._run.ungated, **dropped})
         times = measurement.with_commands(measurement.rejudged(self._run))
         #: Whether a timed test was selected, or would have been had its module not been skipped.
-        self._selected = bool(ledger.seen or self._run.tests) or measurement.has_lost(ledger.skipped_modules)
+        self._selected = bool(ledger.seen or self._run.tests or dropped) or measurement.has_lost(ledger.skipped_modules)
         timed = self._selected or measurement.baseline_expects_tests()
         self._stopped = measurement.no_backend and bool(ledger.seen)
         self._code = Part() if self._stopped else code.finish(session, timed=timed)

@@ -102,11 +102,21 @@ class Measurement:
 
     def has_lost(self, skipped_modules: Collection[str]) -> bool:
         """Whether one of these modules or folders has tests in the baseline, which the filter might have selected."""
+        return not self._held().isdisjoint((*skipped_modules, *self.run.ungated))
+
+    def dropped(self, uncollected: Collection[str]) -> dict[str, str]:
+        """Those of `uncollected` that have tests in the baseline, and that the user did not leave out."""
+        config = self.config
+        nodes = () if config.option.ignore or config.option.ignore_glob else self._held().intersection(uncollected)
+        wanted = (node for node in sorted(nodes) if covers(config, [config.rootpath / node.partition("::")[0]]))
+        return dict.fromkeys(wanted, "left out by a conftest or a plugin")
+
+    def _held(self) -> set[str]:
+        """The ids of the baseline's tests and of all that encloses them, unless -m asks for no timed test."""
         if deselects_timed_tests(self.config):
-            return False
+            return set()
         baselines = [self._against.baseline()] if self._against and not self.error else self._baselines(self.run)
-        held = {node for baseline in baselines for test_id in baseline.tests for node in enclosing(test_id)}
-        return not held.isdisjoint((*skipped_modules, *self.run.ungated))
+        return {node for baseline in baselines for test_id in baseline.tests for node in enclosing(test_id)}
 
     def expects_tests(self) -> bool:
         """Whether selecting no marked test is an error, because no filter or shard explains it."""

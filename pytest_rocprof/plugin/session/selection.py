@@ -19,7 +19,7 @@ class Selection:
     def __init__(self, only_marked: bool, shard: tuple[int, int] | None) -> None:
         self._only_marked, self._shard = only_marked, shard
         self._collected: set[pytest.Item] = set()
-        #: The ids of the marked tests, files and folders that exist but were left out without being deselected.
+        #: The ids of the tests, files and folders that exist but were left out without being deselected.
         self.uncollected: set[str] = set()
         #: The ids of the deselected tests, and whether each has one of our markers.
         self.deselected: dict[str, bool] = {}
@@ -46,8 +46,9 @@ class Selection:
             items[:] = filter(self._keeps, items)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        # A conftest may mark only the tests that it keeps, so the unmarked ones count too.
         removed = self._collected.difference(session.items)
-        self.uncollected |= {stable_id(item) for item in removed if _is_marked(item)}
+        self.uncollected |= set(map(stable_id, removed))
         self._collected.clear()
         # Under xdist only the workers collect.
         getattr(session.config, "workeroutput", {})[_LEFT_OUT] = sorted(self.uncollected), self.deselected

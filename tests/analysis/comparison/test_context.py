@@ -203,3 +203,11 @@ def test_a_slower_kernel_in_a_loop_bounded_by_time_is_not_taken_for_a_fusion():
 def test_without_a_baseline_each_shape_is_a_series():
     result = judge(Entry(), {shaped("k", 64): 5 * US, shaped("k", 1024): 20 * US})
     assert [(s.after.kernel.grid[0], s.after.shapes) for s in result.kernels] == [(1024, 1), (64, 1)]
+
+
+def test_a_slower_kernel_that_another_one_covers_is_not_excused_as_overlap():
+    def covered(gemm_ns, seed):
+        measured = entry({"gemm": gemm_ns, "allreduce": 1000 * US}, seed=seed)
+        return Entry(tuple(replace(p, busy=p.kernels[Kernel("allreduce")]) for p in measured.processes))
+
+    assert verdicts(judge(covered(100 * US, 0), covered(500 * US, 1)))["gemm"] == "regressed"

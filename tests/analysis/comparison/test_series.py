@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import pytest_rocprof as rp
 from pytest_rocprof.analysis.comparison.runs import compare_runs
 from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel
@@ -225,3 +226,21 @@ def test_a_test_that_all_but_stopped_working_is_an_error_and_no_gain():
 def test_times_from_a_table_have_no_floor_for_a_gpus_timer():
     old, new = (run({"t": entry({"k": ns}, noise=0.02, seed=ns)}, backend="timings") for ns in (50, 150))
     assert compare_runs(old, new, Settings()).outcome == "failed"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(100, "unchanged"), (200, "regressed")])
+@pytest.mark.parametrize("exact_means", [True, False])
+def test_thinning_a_baseline_neither_hides_nor_fakes_a_slower_mean(tmp_path, factor, verdict, exact_means):
+    rp.save(run({"t": entry(GEMM, rounds=1000, slow=(250, 100))}), tmp_path / "baseline.json")
+    old = rp.load(tmp_path / "baseline.json").tests["t"]
+    if not exact_means:  # As in format 1.
+        old = Entry(tuple(replace(p, total=Samples(p.total.ns, 1000)) for p in old.processes))
+    result = judge(old, entry(GEMM, rounds=1000, slow=(250, factor), seed=1))
+    assert result.verdict == verdict
+    assert (result.total.before.mean_ns == pytest.approx(139.6 * US, rel=0.002)) == exact_means
+
+
+def test_one_jumping_test_does_not_excuse_a_steady_one_at_three_processes_a_side():
+    old = {"jumps": entry(GEMM, levels=(1, 1.15, 1)), "slow": entry(GEMM, levels=(1,) * 3)}
+    new = {"slow": entry(GEMM, levels=(1.25,) * 3, seed=1)}
+    assert compare_runs(run(old), run(new), Settings()).tests["slow"].verdict == "regressed"

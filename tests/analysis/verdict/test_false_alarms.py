@@ -14,7 +14,8 @@ def test_a_large_suite_passes_and_slowdowns_are_mostly_caught_and_never_cleared(
     figures = simulate(NOISES[noise], tests=200, builds=1, slowed_builds=1)
     assert figures["builds that fail"] == figures["+10% cleared, %"] == 0
     assert figures["+10% caught, %"] > 70
-    assert figures["+3% cleared, %"] < 15
+    # A coarse timer does not show all of so small a slowdown; docs/accuracy.md has the figure.
+    assert figures["+3% cleared, %"] < (35 if noise == "ties" else 15)
 
 
 def test_the_recorded_h200_runs():

@@ -31,8 +31,13 @@ def follow(tests, baseline=None, **options):
 
 
 def test_recording_takes_five_processes_and_more_of_a_noisy_test():
-    tests = {"steady": supply(), "noisy": supply(NOISY), "lenient": held_to(supply(NOISY), threshold=0.5)}
-    assert follow(tests)[1] == {"steady": 5, "noisy": 15, "lenient": 5}
+    tests = {
+        "steady": supply(),
+        "jumps": supply((1.1,) + (1,) * 39),
+        "noisy": supply(NOISY),
+        "lenient": held_to(supply(NOISY), threshold=0.5),
+    }
+    assert follow(tests)[1] == {"steady": 5, "jumps": 15, "noisy": 30, "lenient": 5}
     assert follow(tests, threshold="50%")[1]["noisy"] == 5
     assert rp.undecided(run({"broken": Entry(error="It crashed.")})) == []
 
@@ -47,7 +52,7 @@ def test_only_suspects_are_measured_again_and_the_replay_is_the_same_schedule():
         "new": supply(),
     }
     measured, counts = follow(tests, baseline)
-    assert counts == {"same": 1, "slow": 7, "fast": 5, "jumped": 5, "new": 1}
+    assert counts == {"same": 1, "slow": 7, "fast": 5, "jumped": 7, "new": 1}
     results = rp.compare(baseline, measured).tests
     assert [results[key].verdict for key in tests] == ["unchanged", "regressed", "improved", "inconclusive", "new"]
     assert not results["jumped"].looks_slower
@@ -86,3 +91,16 @@ def test_nothing_is_cleared_on_an_assumed_noise_or_between_two_looks():
 def test_a_bad_threshold_is_a_clear_error():
     with pytest.raises(rp.RocprofError, match="must be a percentage"):
         rp.undecided(run({"t": supply()}), threshold="3")
+
+
+def test_a_slowdown_that_hides_between_two_levels_is_not_given_up_on():
+    old = supply(np.resize([1.15, 1.15, 1], 30), seed=0)
+    verdict, looks_slower, _ = gated(old, supply([1, 1, 1, *np.resize([1.15, 1.15, 1.15, 1], 37)], factor=1.1))
+    assert verdict == "regressed" or looks_slower
+
+
+@pytest.mark.parametrize("baseline", [None, run({"t": supply((1,) * 5, seed=0)})])
+def test_merging_the_same_process_again_and_again_comes_to_an_end(baseline):
+    one = run({"t": supply((1.2,))})
+    assert [rp.undecided(rp.merge([one] * n), baseline) for n in (4, 5)] == [["t"], []]
+    assert rp.undecided(rp.merge([rp.merge([one] * 4), one]), baseline) == []

@@ -242,3 +242,17 @@ def test_github_gets_an_annotation_on_the_line_of_the_test(project, recorded):
     line = (project.folder / "test_k.py").read_text().split("def test_norm")[0].count("\n")
     done = project.gate(US_norm=200, GITHUB_ACTIONS="true", GITHUB_WORKSPACE=project.folder.parent)
     done.expect(1, f"\n::error file=project/test_k.py,line={line},")
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        'collect_ignore = ["test_k.py"]',
+        "def pytest_collection_modifyitems(items): items[:] = [i for i in items if 'other' in i.name]",
+    ],
+)
+def test_baselined_tests_that_a_conftest_drops_are_not_hidden_by_an_unrelated_filter(project, recorded, conftest):
+    project.write("conftest.py", conftest)
+    project.write("test_other.py", "def test_other(): pass")
+    project.gate("-m", "not slow").expect(4)
+    project.gate("test_other.py").expect(0)

@@ -136,3 +136,31 @@ def test_a_partial_save_measures_a_cleared_test_once_and_every_change_can_be_acc
     project.cli("accept", "run.json", "--mode=replace").expect(0, "1 added, 2 rewritten", "too few processes")
     assert project.baseline["test_same"] == gemm
     assert all(project.baseline[name].processes == saved[name].processes for name in changes)
+
+
+def test_pruning_keeps_unmarked_filtered_tests_and_empty_parameter_sets(project):
+    project.ini(processes=1)
+    project.tests(
+        """
+        @pytest.mark.parametrize("n", [] if os.environ["SMALL"] else [1])
+        def test_sized(n): kernel("sized")
+        def test_kept(): kernel("kept")
+        def test_filtered(): kernel("filtered")
+        """
+    )
+    project.write(
+        "conftest.py",
+        """
+        import os
+        def pytest_collection_modifyitems(items):
+            items[:] = items[: 2 if os.environ["SMALL"] else None]
+            for item in items:
+                item.add_marker("gpu_profile")
+        """,
+    )
+    project.record(SMALL="")
+    project.record("--rocprof-prune", SMALL="1")
+    assert project.baseline.keys() == {"test_sized[1]", "test_kept", "test_filtered"}
+    assert (
+        project.gate("--rocprof-strict", "-m", "not slow", SMALL="1").expect(1).verdicts["test_sized[1]"] == "missing"
+    )
