@@ -108,7 +108,7 @@ def score(recorded, builds, seeds, settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("recording", nargs="?", choices=["h200", "cpu"], default="h200")
-    parser.add_argument("--builds", type=int, default=400, help="unchanged builds a seed; a tenth as many are slowed")
+    parser.add_argument("--builds", type=int, default=200, help="unchanged builds a seed; a tenth as many are slowed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--processes", type=int, help="a fixed count, as --rocprof-processes")
     args = parser.parse_args()

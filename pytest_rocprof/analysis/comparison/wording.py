@@ -47,7 +47,7 @@ def doubt(finding: Finding, every: Sequence[Series]) -> tuple[str, str]:
     if series.statistic == "p50":
         reason += f" Its median varies by {percent(series.noise or 0)} between processes."
     return reason, (
-        "To settle an inconclusive test, use an idle GPU with fixed clocks, add processes to the baseline "
+        "To settle an inconclusive test, use an idle machine with fixed clocks, add processes to the baseline "
         "(--rocprof-update-mode=add), or give the test a threshold that this runner can hold."
     )
 

@@ -44,7 +44,7 @@ def test_a_shift_within_the_spread_between_processes_is_inconclusive_however_sur
     assert re.fullmatch(
         r"The change of the total is \+5\.\d% .* from 5 processes .* by 4\.\d% between processes\.", *result.reasons
     )
-    assert "idle GPU" in result.advice[0]
+    assert "idle machine" in result.advice[0]
 
 
 def test_noise_is_never_called_unchanged():
