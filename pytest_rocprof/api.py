@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,12 +61,7 @@ def compare(
     """
     from .analysis.comparison.runs import compare_runs
 
-    settings = replace(
-        _settings(threshold),
-        floor_ns=None if floor is None else parse_duration_ns(floor, "floor"),
-        strict=strict,
-        allow_other_device=allow_other_device,
-    )
+    settings = _settings(current, threshold, floor, strict=strict, allow_other_device=allow_other_device)
     return compare_runs(baseline, current, settings)
 
 
@@ -79,10 +73,11 @@ def undecided(run: Run, baseline: Run | None = None, *, threshold: str | None = 
     """
     from .analysis.comparison import runs
 
-    return sorted(runs.undecided(run, baseline, _settings(threshold)))
+    return sorted(runs.undecided(run, baseline, _settings(run, threshold)))
 
 
-def _settings(threshold: str | None) -> Settings:
+def _settings(run: Run, threshold: str | None, floor: str | None = None, **more: bool) -> Settings:
     from .analysis.comparison.values import Settings
 
-    return Settings() if threshold is None else Settings(threshold=parse_percent(threshold, "threshold"))
+    fraction = None if threshold is None else parse_percent(threshold, "threshold")
+    return Settings.of(run, fraction, None if floor is None else parse_duration_ns(floor, "floor"), **more)

@@ -92,6 +92,7 @@ def _summarise(status: int, against: str) -> None:
         text = as_failed(text, f"The job failed with exit status {status}; see its log.")
     if _input("note"):
         text = text.replace("\n", f"\n\n{_input('note')}\n", 1)
+    text = _for_any_machine(text, against)
     if against == "committed" and RUN.exists() and not _input("shard"):
         text += _how_to_accept(status)
     MARKDOWN.write_text(text, encoding="utf-8")
@@ -99,10 +100,23 @@ def _summarise(status: int, against: str) -> None:
         summary.write(text)
 
 
+def _for_any_machine(text: str, against: str) -> str:
+    """Replace the commands that name files which only this runner has."""
+    if against != "artifact" and not _input("runs"):
+        return text
+    # An artifact is replaced by the merge itself, and shards are accepted by the commands at the end of the summary.
+    text = re.sub(r"(?m)^ *To (accept|lock in)\b.*: (pytest|rocprof-gate) .*\n", "", text)
+    side_by_side = f"--rocprof-against={shlex.quote('origin/' + _input('branch'))}"
+    text = text.replace(f"--rocprof-baseline={_baseline('artifact')}", side_by_side)
+    return re.sub(r"(?m)(?<=To reproduce: )rocprof-gate compare .*", lambda _: f"pytest {side_by_side}", text)
+
+
 def _how_to_accept(status: int) -> str:
     """Commands that update the baseline from this job's artifact, if it found regressions or had no baseline."""
     report = json.loads(JSON.read_text(encoding="utf-8")) if JSON.exists() else {}
-    regressed = [test_id for test_id, test in report.get("tests", {}).items() if test.get("verdict") == "regressed"]
+    slower = {test_id: test for test_id, test in report.get("tests", {}).items() if test.get("verdict") == "regressed"}
+    # A broken budget has no such command, as no baseline can lift it.
+    regressed = [test_id for test_id, test in slower.items() if "accept" in test.get("commands", ())]
     if regressed:
         purpose = "If these slowdowns are intended, accept them"
     elif status and any("no baseline" in error for error in report.get("errors", ())):

@@ -46,11 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = verdicts.settings_of(args)
     if args.ids and args.patterns:
         raise UsageError("--test and -k do not go together. Choose tests by exact id or by pattern.")
     baselines = Baselines(args.baseline or _usual_place())
     saved = run_inputs.read_merged(args.paths, by_range=False)
+    settings = verdicts.settings_of(args, saved)
     compiled = resources.read_saved(file for path in args.paths for file in find_runs(path))
     for pattern in args.patterns:
         if not any(_matches(test_id, pattern) for test_id in (*saved.tests, *compiled.kernels)):

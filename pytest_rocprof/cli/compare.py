@@ -15,6 +15,7 @@ from ..errors import InputError, UsageError
 from ..model.identity import differs_only_in_device, is_guess, same_kind
 from ..model.merge import merge
 from ..model.run import IMPORTED, TIMINGS, Run, collector_paused, typeable_id
+from ..model.units import plural
 from ..store.runs import holds_resources
 from . import run_inputs, verdicts
 from .traces.columns import add_columns, columns_of
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def run(args: argparse.Namespace) -> int:
-    settings = verdicts.settings_of(args)
+    verdicts.settings_of(args)  # Bad options are refused before a large file is read.
     before, after = (args.paths, args.vs) if args.vs else (args.paths[:1], args.paths[1:])
     if not after:
         raise UsageError("compare needs two sides, as in: rocprof-gate compare BASELINE CURRENT")
@@ -52,12 +53,24 @@ def run(args: argparse.Namespace) -> int:
     current = run_inputs.read_merged(after, by_range=args.by_range, columns=columns_of(args))
     chosen = _baselines(stored, current, args)
     baseline = merge(chosen.values())
-    comparison = replace(compare_runs(baseline, current, settings), sources=(_shown(list(chosen)), _shown(after)))
+    comparison = compare_runs(baseline, current, verdicts.settings_of(args, current))
+    errors = (*comparison.errors, *_failed_tests(comparison, current))
+    comparison = replace(comparison, sources=(_shown(list(chosen)), _shown(after)), errors=errors)
     if len(chosen) > len(before):
         comparison = replace(comparison, notes=(*comparison.notes, f"The baseline pools {len(chosen)} stored runs."))
     updatable = old and new and len(chosen) == 1 and same_kind(baseline, current)
     accept = _accept(after, min(chosen)) if updatable else []
     return verdicts.present(_with_commands(comparison, accept, args), current, args)
+
+
+def _failed_tests(comparison: Comparison, run: Run) -> list[str]:
+    """pytest fails such a test itself. But the verdict on a suite's shards may be the only check that is required."""
+    failed = sorted(test_id for test_id, why in comparison.ungated.items() if why == "failed")
+    if not failed or not (run.shard_count or comparison.settings.strict):
+        return []
+    return [
+        f"{plural(len(failed), 'test')} failed in pytest and could not be judged, such as {failed[0]}. Fix that first."
+    ]
 
 
 def _accept(runs: Sequence[Path], baseline: Path) -> list[str]:
@@ -110,7 +123,7 @@ def _with_commands(comparison: Comparison, accept: list[str], args: argparse.Nam
     reproduce = shlex.join(["rocprof-gate", "compare", *map(str, sides), *flags, *criteria])
 
     def for_test(result: Result) -> dict[str, str]:
-        if not accept or (result.verdict is Verdict.ERROR and not result.total):
+        if not accept or not result.acceptable:
             return {"reproduce": reproduce}
         only = [f"--test={typeable_id(result.id)}"] + ["--prune"] * (result.verdict is Verdict.MISSING)
         return {"reproduce": reproduce, "accept": shlex.join([*accept, *only, *criteria])}

@@ -24,7 +24,9 @@ _CSV_KEYS = ["test", "test_verdict", "kind", "name", "verdict", "statistic", "ch
 
 
 def add_criteria(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threshold", default="3%", metavar="PERCENT", help="the smallest slowdown that fails (3%%)")
+    parser.add_argument(
+        "--threshold", metavar="PERCENT", help="the smallest slowdown that fails (a saved run's own, or 3%%)"
+    )
     parser.add_argument("--floor", metavar="TIME", help="a slowdown of less than this never fails, as in 1us")
     parser.add_argument("--gate", default="", metavar="host,memory", help="also gate host time, peak memory or both")
 
@@ -53,11 +55,13 @@ def add_outcome_options(parser: argparse.ArgumentParser, strict: str) -> None:
     parser.add_argument("-v", "--verbose", action="store_true", help="list every test and kernel")
 
 
-def settings_of(args: argparse.Namespace) -> Settings:
+def settings_of(args: argparse.Namespace, run: Run | None = None) -> Settings:
+    """`run` is the run to judge, once it has been read."""
     for path in getattr(args, "report", ()):
         check_report_path(path)
-    return Settings(
-        threshold=parse_percent(args.threshold, "--threshold"),
+    return Settings.of(
+        run,
+        threshold=None if args.threshold is None else parse_percent(args.threshold, "--threshold"),
         floor_ns=None if args.floor is None else parse_duration_ns(args.floor, "--floor"),
         strict=getattr(args, "strict", False),
         gate=parse_gate(args.gate, "--gate"),

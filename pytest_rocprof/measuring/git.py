@@ -40,8 +40,12 @@ def stamped(run: Run, folder: Path) -> Run:
 
 def ref_for(commit: str, folder: Path) -> str:
     """A ref to suggest for --rocprof-against: the baseline's commit, or the main branch if a squash has removed it."""
-    for ref in filter(None, (commit[:12], "origin/main", "origin/master", "main", "master")):
+    target = os.environ.get("GITHUB_BASE_REF") or os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+    for ref in filter(
+        None, (commit[:12], target and f"origin/{target}", "origin/main", "origin/master", "main", "master")
+    ):
         with suppress(MeasureError):
             git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
             return ref
-    return commit[:12] or "main"
+    # A shallow CI checkout has none of them, but the clone in which the command is pasted has its target branch.
+    return f"origin/{target or 'main'}"

@@ -55,6 +55,8 @@ def merge(runs: Iterable[Run]) -> Run:
         date=newest.date,
         warnings=_once(warning for run in runs for warning in run.warnings),
         uncollected=_once(node for run in runs for node in run.uncollected),
+        threshold=min((run.threshold for run in runs if run.threshold is not None), default=None),
+        floor_ns=min((run.floor_ns for run in runs if run.floor_ns is not None), default=None),
         other_commits=tuple(other for other in commits if other != commit),
     )
 

@@ -131,6 +131,9 @@ class Run:
     other_commits: tuple[str, ...] = ()
     #: Tests, files and folders that exist, but that a conftest or a plugin left out. Pruning keeps their entries.
     uncollected: tuple[str, ...] = ()
+    #: In a saved run, what its session judged by, so that the same verdicts can be reached elsewhere.
+    threshold: float | None = None
+    floor_ns: int | None = None
 
 
 def with_gate(run: Run, gate: tuple[str, ...]) -> Run:

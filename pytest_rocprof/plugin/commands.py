@@ -45,7 +45,7 @@ def with_commands(
         # A new test on its own has nothing to be compared with.
         again = ["--rocprof"] if result.verdict is Verdict.NEW else judging
         offered = {"reproduce": _command(*test, *again, *common, *counts)}
-        if accepts and (result.total or result.verdict is not Verdict.ERROR):
+        if accepts and result.acceptable:
             alone = selector == owner and entries_of_test[owner] <= 1 and "[" not in owner.partition("::")[0]
             offered["accept"] = _command(*test, *update, *counts, *([] if alone else [only]))
         return offered

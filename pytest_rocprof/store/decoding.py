@@ -73,6 +73,8 @@ def decode(document: schema.Document[Any]) -> Run:
         warnings=document.warnings,
         uncollected=document.uncollected,
         other_commits=document.other_commits,
+        threshold=_optional(document.threshold),
+        floor_ns=_optional(document.floor_ns),
     )
 
 

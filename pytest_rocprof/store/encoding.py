@@ -39,6 +39,7 @@ def encode(run: Run, *, replaceable: bool = False) -> str:
         **_present(replaceable=replaceable, commit=run.commit, other_commits=run.other_commits, date=run.date),
         **_present(uncollected=run.uncollected, ungated=_sorted(run.ungated), warnings=run.warnings),
     )
+    document |= {name: value for name in ("threshold", "floor_ns") if (value := getattr(run, name)) is not None}
     if not run.complete:
         document["complete"] = False
     if run.shard_count:

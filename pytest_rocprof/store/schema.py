@@ -118,6 +118,8 @@ class Document(_Object, Generic[_KernelSeries]):
     tests: dict[str, Test[_KernelSeries]]
     commit: str = ""
     other_commits: tuple[str, ...] = ()
+    threshold: _Amount | UnsetType = UNSET
+    floor_ns: _Whole | UnsetType = UNSET
     date: str = ""
     replaceable: bool = False
     complete: bool = True

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 import pytest_rocprof as rp
+from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.cli import main
+from pytest_rocprof.measuring.git import ref_for
+from pytest_rocprof.model.criteria import Criteria
 from pytest_rocprof.model.device import Device
 from pytest_rocprof.model.run import Entry, with_gate
 from pytest_rocprof.model.samples import Samples
@@ -211,3 +214,31 @@ def test_host_time_is_gated_by_the_option_or_by_what_the_saved_run_carries(gate)
     gate("compare base.json gated.json", 1)
     out = gate("compare base.json run.json --gate=host", 1)
     assert "1 rewritten" in gate(out.split("To accept: rocprof-gate")[1].split("\n")[0], 0)
+
+
+def test_a_saved_run_is_judged_by_its_own_sessions_threshold_and_floor(gate):
+    for name, settings in (("threshold", Settings(threshold=0.6)), ("floor", Settings(floor_ns=60_000))):
+        rp.save(settings.saved_in(rp.load("slow.json")), f"{name}.json")
+        gate(f"compare gpu-baselines {name}.json", 0)
+        gate(f"compare gpu-baselines {name}.json --threshold=3% --floor=1us", 1)
+        assert rp.compare(rp.load("gpu-baselines/ours.json"), rp.merge([rp.load(f"{name}.json")])).outcome == "passed"
+
+
+def test_a_test_that_failed_in_a_shard_keeps_the_verdict_from_passing(gate):
+    failed = replace(run(a=entry(100_001, 5)), ungated={"b": "failed"})
+    rp.save(failed, "alone.json")
+    rp.save(replace(failed, shards=frozenset([1]), shard_count=1), "shard.json")
+    gate("compare gpu-baselines alone.json", 0)
+    for line in ("shard.json", "alone.json --strict"):
+        assert "1 test failed in pytest" in gate(f"compare gpu-baselines {line}", 2)
+
+
+def test_no_baseline_is_offered_to_lift_a_budget(gate):
+    rp.save(run(a=entry(100_001, 5, criteria=Criteria(budgets={"p50_ns": 10})), b=entry(100_001, 5)), "over.json")
+    out = gate("compare gpu-baselines over.json", 1)
+    assert ("change the limit" in out, "To accept:" in out) == (True, False)
+
+
+def test_the_command_to_settle_a_test_names_no_commit_that_git_lacks(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_BASE_REF", "release")
+    assert ref_for("0123456789abcdef", tmp_path) == "origin/release"

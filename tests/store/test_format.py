@@ -215,7 +215,7 @@ def every_member():
     criteria = replace(test.criteria, gate=("host",), min_speedup=1.1)
     test = replace(test, processes=(process,), criteria=criteria, case="m=1", pacing=Pacing(1, 2, 3), partial=True)
     device = replace(loaded.device, pci_id="1002:74a1")
-    more = {"other_commits": ("abc",), "uncollected": ("old",)}
+    more = {"other_commits": ("abc",), "uncollected": ("old",), "threshold": 0.1, "floor_ns": 0}
     tests = {test_id: replace(test, error="x")}
     return json.loads(encode(replace(loaded, tests=tests, device=device, **more), replaceable=True))
 

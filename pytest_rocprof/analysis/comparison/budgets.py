@@ -27,8 +27,11 @@ class Objection(NamedTuple):
     looks_slower: bool = False
     #: More processes could settle it.
     open: bool = False
+    #: The baseline plays no part in it, so an update cannot help.
+    fixed: bool = False
 
 
+_FIXED_LIMIT = "A budget or a least speed-up does not come from the baseline. To accept a broken one, change the limit."
 #: PyTorch's allocator rounds every block up to this.
 _MEMORY_STEP = 512
 _QUANTILES = {"p50_ns": 0.5, "p95_ns": 0.95, "p99_ns": 0.99}
@@ -71,7 +74,11 @@ def memory_rises(old: Entry, new: Entry, threshold: float) -> list[str]:
 def _unrecorded(what: str, in_baseline: bool, in_run: bool) -> list[Objection]:
     if not in_run:
         advice = "Take it out of gate= or --rocprof-gate, or measure where it is recorded: see rocprof-gate doctor."
-        return [Objection(Verdict.ERROR, f"{what} is gated, but this backend or device did not record it. {advice}")]
+        return [
+            Objection(
+                Verdict.ERROR, f"{what} is gated, but this backend or device did not record it. {advice}", fixed=True
+            )
+        ]
     if not in_baseline:
         advice = "Record it with --rocprof-update --rocprof-update-mode=replace."
         return [Objection(Verdict.ERROR, f"{what} is gated, but the baseline does not hold it. {advice}")]
@@ -89,11 +96,11 @@ def _too_little_speedup(entry: Entry, speedup: Speedup | None, settings: Setting
             f"It is {speedup.value:.3g}x as fast as its reference ({low:.3g}x to {high:.3g}x), and must be {least:g}x."
         )
         if high < least:
-            yield Objection(Verdict.REGRESSED, reason)
+            yield Objection(Verdict.REGRESSED, reason, _FIXED_LIMIT, fixed=True)
         else:
             too_slow = speedup.value < least
             worth_more = too_slow or settings.strict or len(entry.processes) < GIVE_UP[1][0]
-            yield Objection(Verdict.INCONCLUSIVE, reason, looks_slower=too_slow, open=worth_more)
+            yield Objection(Verdict.INCONCLUSIVE, reason, looks_slower=too_slow, open=worth_more, fixed=True)
 
 
 def _broken_budgets(entry: Entry) -> Iterator[Objection]:
@@ -107,7 +114,8 @@ def _broken_budgets(entry: Entry) -> Iterator[Objection]:
                 "Remove the budget, or measure where it is recorded: rocprof-gate doctor lists what is.",
             )
         elif (spent := median(values)) > budget:
-            yield Objection(Verdict.REGRESSED, f"{label} is {show(spent)}, over its budget of {show(budget)}.")
+            reason = f"{label} is {show(spent)}, over its budget of {show(budget)}."
+            yield Objection(Verdict.REGRESSED, reason, _FIXED_LIMIT, fixed=True)
 
 
 def _spent(name: str, entry: Entry) -> Sequence[float]:

@@ -80,6 +80,7 @@ def judge_test(test_id: str, old: Entry, new: Entry, findings: Sequence[Finding]
         speedup=speedup,
         case=new.case,
         location=new.location,
+        fixed_limit=bool(deciding) and all(objection.fixed for objection in deciding),
         looks_slower=verdict is Verdict.INCONCLUSIVE and any(objection.looks_slower for objection in deciding),
         # One sure reason to fail is enough, but every doubt must be settled before a pass.
         undecided=(all if verdict is Verdict.REGRESSED else any)(objection.open for objection in deciding),

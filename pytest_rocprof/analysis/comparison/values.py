@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from typing import Any, Literal
 
 from ...model.device import Device
 from ...model.kernel import Kernel, Resources
-from ...model.run import collector_paused
+from ...model.run import Run, collector_paused, with_gate
 from ...model.samples import Samples
 from ..samples import mann_whitney
 from ..verdict.schedule import Plan
+
+DEFAULT_THRESHOLD = 0.03
 
 
 class Verdict(str, Enum):
@@ -32,7 +34,7 @@ class Verdict(str, Enum):
 class Settings:
     """The session's choices. A test's own `Criteria` override the threshold and the floor."""
 
-    threshold: float = 0.03
+    threshold: float = DEFAULT_THRESHOLD
     #: None leaves the floor to the rule.
     floor_ns: int | None = None
     #: Also fail inconclusive, new and missing tests.
@@ -46,6 +48,19 @@ class Settings:
     max_processes: int = 30
     #: Compare with a baseline from another kind of device, and say so in every report.
     allow_other_device: bool = False
+
+    def saved_in(self, run: Run) -> Run:
+        """The run with what these settings judge it by, so that it gets the same verdicts elsewhere."""
+        threshold = None if self.threshold == DEFAULT_THRESHOLD else self.threshold
+        return replace(with_gate(run, self.gate), threshold=threshold, floor_ns=self.floor_ns)
+
+    @classmethod
+    def of(cls, run: Run | None, threshold: float | None, floor_ns: int | None, **more: Any) -> Settings:
+        """What is not given comes from the session that saved `run`, or else from the defaults."""
+        if run is not None:
+            threshold = run.threshold if threshold is None else threshold
+            floor_ns = run.floor_ns if floor_ns is None else floor_ns
+        return cls(DEFAULT_THRESHOLD if threshold is None else threshold, floor_ns, **more)
 
     @property
     def plan(self) -> Plan:
@@ -162,6 +177,13 @@ class Result:
     speedup: Speedup | None = None
     #: It judges a kernel's compiled resources, and has no times.
     compiled: bool = False
+    #: Its verdict comes only from a limit in which the baseline plays no part, such as a budget.
+    fixed_limit: bool = False
+
+    @property
+    def acceptable(self) -> bool:
+        """Whether updating the baseline could clear it."""
+        return not self.fixed_limit and (self.total is not None or self.verdict is not Verdict.ERROR)
 
     @property
     def series(self) -> list[Series]:

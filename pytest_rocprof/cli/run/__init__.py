@@ -17,7 +17,7 @@ from ...measuring.git import stamped
 from ...measuring.launch.process import interruptible
 from ...measuring.launch.program import Program
 from ...measuring.sequential import measure
-from ...model.run import Run, with_gate
+from ...model.run import Run
 from ...reports.terminal import run_table
 from ...store import Baselines, save_run
 from ...store.updating import FIRST_BASELINE, MODES, record, records_first_baseline
@@ -51,7 +51,7 @@ def _run(args: argparse.Namespace) -> int:
     comparison = _measure(program, gating or ref, settings, keep_all=bool(args.save or recording))
     measured = stamped(program.run(), Path.cwd())
     if args.save:
-        save_run(with_gate(measured, settings.gate), args.save)
+        save_run(settings.saved_in(measured), args.save)
     if recording:
         unchanged = partial(unchanged_tests, settings=settings)
         mode = args.update_mode or MODES[0]

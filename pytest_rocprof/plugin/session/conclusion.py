@@ -17,7 +17,7 @@ from ...analysis.comparison.values import Comparison, Verdict
 from ...analysis.resources import joined
 from ...errors import RocprofError
 from ...measuring.git import stamped
-from ...model.run import BASELINE_PROCESSES, Run, marked_partial, with_gate
+from ...model.run import BASELINE_PROCESSES, Run, marked_partial
 from ...model.units import plural
 from ...reports.annotations import annotations_here
 from ...reports.content import overview
@@ -60,6 +60,7 @@ class Conclusion:
         if dropped := {} if ledger.seen else measurement.dropped(ledger.uncollected):
             self._run = replace(self._run, ungated={**self._run.ungated, **dropped})
         times = measurement.with_commands(measurement.rejudged(self._run))
+        times = replace(times, commits=(times.commits[0], stamped(self._run, self._config.rootpath).commit))
         #: Whether a timed test was selected, or would have been had its module not been skipped.
         self._selected = bool(ledger.seen or self._run.tests or dropped) or measurement.has_lost(ledger.skipped_modules)
         timed = self._selected or measurement.baseline_expects_tests()
@@ -165,7 +166,7 @@ class Conclusion:
         settings = self._choices.settings
         if self._choices.save_partial:
             run = marked_partial(run, settings.processes or min(BASELINE_PROCESSES, settings.max_processes))
-        save_run(with_gate(run, settings.gate), path, is_baseline=self._choices.baselines.covers(path))
+        save_run(settings.saved_in(run), path, is_baseline=self._choices.baselines.covers(path))
         return f"Saved the run to {path}."
 
     def _report(self, run: Run, path: Path) -> str:

@@ -298,7 +298,7 @@ def pairs(values: Mapping[str, tuple[str, str]]) -> list[str]:
 def commands(result: Result) -> list[tuple[str, str]]:
     """The commands that suit the verdict, each with its purpose. Reproducing comes before accepting."""
     purposes = {} if result.verdict is Verdict.UNCHANGED else {"reproduce": "To reproduce"}
-    if result.verdict not in (Verdict.UNCHANGED, Verdict.ERROR):
+    if result.verdict is not Verdict.UNCHANGED and result.acceptable:
         purposes["accept"] = "To lock in" if result.verdict is Verdict.IMPROVED else "To accept"
     return [(title, printable(result.commands[key])) for key, title in purposes.items() if key in result.commands]
 
