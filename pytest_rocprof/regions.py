@@ -13,6 +13,8 @@ from .measuring.ipc import JOB_VARIABLE
 if TYPE_CHECKING:
     from .measuring.inside.recorder import Recorder
 
+#: The real function, whatever a test mocks.
+_pid = os.getpid
 # Both tables go by process id: a forked rank inherits them, but must record for itself.
 #: What records in this process. A measuring pytest holds None here except while a test's function runs.
 recorders: dict[int, Recorder | None] = {}
@@ -22,11 +24,11 @@ timers: dict[int, Callable[[str], AbstractContextManager[object]]] = {}
 
 def active_recorder() -> Recorder | None:
     """What measures here, or None. A rank or a script gets its recorder when it first asks."""
-    if os.getpid() not in recorders and os.getpid() not in timers and JOB_VARIABLE in os.environ:
+    if _pid() not in recorders and _pid() not in timers and JOB_VARIABLE in os.environ:
         from .measuring.inside.script import ScriptRecorder
 
-        recorders[os.getpid()] = ScriptRecorder()
-    return recorders.get(os.getpid())
+        recorders[_pid()] = ScriptRecorder()
+    return recorders.get(_pid())
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def region(name: str) -> Iterator[None]:
     """Make each entry one round of the region `name`. The first entries are warm-up. Does nothing in a plain run."""
     check_name(name)
     recorder = active_recorder()
-    with recorder.region(name) if recorder else timers.get(os.getpid(), nullcontext)(name):
+    with recorder.region(name) if recorder else timers.get(_pid(), nullcontext)(name):
         yield
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..model.run import Run
-from .comparison.runs import compare_runs, still_to_record
+from ..model.identity import match_entries
+from ..model.run import Run, collector_paused
+from .comparison.runs import judge_tests, still_to_record
 from .comparison.series import Rivals
 from .comparison.values import Result, Settings
 
@@ -19,11 +20,12 @@ def replay_recording(supply: Run, settings: Settings) -> Run:
     return _first(supply, counts)
 
 
+@collector_paused()
 def replay_gating(baseline: Run, supply: Run, settings: Settings) -> dict[str, Result]:
     """Each test's final result. A test whose supply runs out keeps the result that it has by then."""
     counts, wanted = dict.fromkeys(supply.tests, 0), list(supply.tests)
     results: dict[str, Result] = {}
-    rivals = Rivals(baseline)
+    rivals, matched = Rivals(baseline), match_entries(baseline, supply)
     while wanted := _advance(counts, wanted, supply):
         # A verdict depends on no other test of the run, so those that are settled can be left out.
         due = {
@@ -31,7 +33,7 @@ def replay_gating(baseline: Run, supply: Run, settings: Settings) -> dict[str, R
             for key in wanted
             if settings.plan.looks_at(n := counts[key]) or n == len(supply.tests[key].processes)
         }
-        results |= compare_runs(baseline, _first(supply, due), settings, rivals).tests if due else {}
+        results |= {each.id: each for each in judge_tests(baseline, _first(supply, due), matched, settings, rivals)}
         wanted = [key for key in wanted if key not in due or results[key].undecided]
     return results
 
@@ -45,4 +47,4 @@ def _advance(counts: dict[str, int], wanted: Sequence[str], supply: Run) -> list
 
 def _first(supply: Run, counts: Mapping[str, int]) -> Run:
     tests = {key: replace(supply.tests[key], processes=supply.tests[key].processes[:n]) for key, n in counts.items()}
-    return replace(supply, tests=tests, complete=False)
+    return replace(supply, tests=tests)

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ...model.run import IDLE_SHARD, Run, enclosing
+from ...model.run import IDLE_SHARD, Entry, Run, enclosing
+from ...model.units import plural
+
+#: Calls of `do_bench` that would have one name are numbered.
+_NUMBER = re.compile(r" #\d+$")
 
 
 def absent_shards(run: Run) -> str:
@@ -61,6 +67,38 @@ def unclaimed(baseline: Run, current: Run, matched: Mapping[str, str]) -> Iterat
     for test_id in sorted(baseline.tests.keys() - set(matched.values())):
         if excused.isdisjoint(enclosing(test_id)):
             yield test_id
+
+
+def lost_cases(baseline: Run, current: Run, matched: Mapping[str, str]) -> list[str]:
+    """The baseline's cases that were not measured although their test ran. No filter can leave out a single case."""
+    ran = {_test_of(key, entry) for key, entry in current.tests.items() if entry.timed and entry.location}
+    left = baseline.tests.keys() - set(matched.values()) - current.tests.keys()
+    return sorted(key for key in left if baseline.tests[key].case and _test_of(key, baseline.tests[key]) in ran)
+
+
+def incomparable(baseline: Run, current: Run) -> dict[str, str]:
+    """The cases whose ids cannot be trusted to mean what they meant in the baseline, each with the reason."""
+    advice = "Record it again with --rocprof-update --rocprof-prune."
+    cases = {key: entry for key, entry in current.tests.items() if entry.case and entry.timed}
+    if not cases:
+        return {}
+    known = {_test_of(key, entry) for key, entry in baseline.tests.items() if entry.case}
+    old, new = (Counter(_NUMBER.sub("", key) for key in run.tests) for run in (baseline, current))
+    found = {}
+    for key, entry in cases.items():
+        test, family = _test_of(key, entry), _NUMBER.sub("", key)
+        if test in baseline.tests and test not in current.tests and test not in known:
+            found[key] = f"The baseline holds this test as a whole, but now only its cases are measured. {advice}"
+        elif key in baseline.tests and old[family] != new[family] and (entry.location or current.complete):
+            found[key] = (
+                f"The baseline has {plural(old[family], 'call')} of this name and the run has {new[family]}, so it is "
+                f"unclear which is which. Put the calls in a `for` loop, whose variables name them. {advice}"
+            )
+    return found
+
+
+def _test_of(entry_id: str, entry: Entry) -> str:
+    return entry_id.removesuffix(f"::{entry.case}") if entry.case else entry_id
 
 
 def nothing_compared(baseline: Run, current: Run) -> str:

@@ -20,15 +20,19 @@ _NO_BUSY_TIME = (
 
 
 @collector_paused()
-def compare_runs(baseline: Run, current: Run, settings: Settings, rivals: Rivals | None = None) -> Comparison:
-    """A caller that compares many runs with one baseline can save time by passing its `rivals`."""
+def compare_runs(baseline: Run, current: Run, settings: Settings) -> Comparison:
     if current.backend == TIMINGS and settings.floor_ns is None:
         # Each of these times is a mean over many iterations, so the steps of a GPU's timer do not show in it.
         settings = replace(settings, floor_ns=1)
     caveats = device_caveats(baseline, current, allow_other_device=settings.allow_other_device)
     usable = replace(baseline, tests={test_id: entry for test_id, entry in baseline.tests.items() if entry.timed})
     matched = match_entries(usable, current)
-    results = list(_judge(usable, current, matched, settings, rivals or Rivals(usable)))
+    unclear = coverage.incomparable(usable, current)
+    judged = replace(
+        current,
+        tests={key: replace(e, error=unclear[key]) if key in unclear else e for key, e in current.tests.items()},
+    )
+    results = list(judge_tests(usable, judged, matched, settings, Rivals(usable)))
     absent = "" if settings.one_shard else coverage.absent_shards(current)
     errors = list(filter(None, [absent, coverage.idle_shard(usable, current), coverage.mixed_commits(current)]))
     notes = list(current.warnings)
@@ -38,15 +42,15 @@ def compare_runs(baseline: Run, current: Run, settings: Settings, rivals: Rivals
     if settings.strict:
         skipped = coverage.skipped(usable, current, matched)
         results += [Result(test_id, Verdict.MISSING, reasons=(why,)) for test_id, why in skipped.items()]
-    if current.complete and not absent and not settings.one_shard:
-        for test_id in coverage.unclaimed(usable, current, matched):
-            if test_id in current.tests:
-                notes.append(f"The parameter values that the baseline holds as {test_id} are no longer tested.")
-            else:
-                reason = "It is in the baseline but was not measured. If it was removed, use --rocprof-prune."
-                results.append(Result(test_id, Verdict.MISSING, reasons=(reason,)))
+    whole = current.complete and not absent and not settings.one_shard
+    for test_id in (coverage.unclaimed if whole else coverage.lost_cases)(usable, current, matched):
+        if test_id in current.tests:
+            notes.append(f"The parameter values that the baseline holds as {test_id} are no longer tested.")
+        else:
+            reason = "It is in the baseline but was not measured. If it was removed, use --rocprof-prune."
+            results.append(Result(test_id, Verdict.MISSING, reasons=(reason,), case=usable.tests[test_id].case))
     # Tests that could not be measured are errors of their own, and say why.
-    if not matched and all(entry.timed for entry in current.tests.values()):
+    if not matched and all(entry.timed for entry in judged.tests.values()):
         nothing_selected = not (current.complete or current.tests or coverage.ungated_tests(usable, current))
         (notes if nothing_selected or settings.one_shard else errors).append(coverage.nothing_compared(usable, current))
     comparison = _comparison(results, usable, current, settings, errors, notes)
@@ -57,7 +61,7 @@ def check_budgets(run: Run, settings: Settings) -> Comparison:
     """Judge a run with no baseline. A test that keeps its limits is `unchanged`, and one with none is `new`."""
     settings = replace(settings, strict=False)
     results = []
-    for result in _judge(Run({}), run, {}, settings, Rivals(Run({}))):
+    for result in judge_tests(Run({}), run, {}, settings, Rivals(Run({}))):
         entry = run.tests[result.id]
         if result.verdict is Verdict.NEW and (entry.criteria.budgets or entry.criteria.min_speedup):
             result = replace(result, verdict=Verdict.UNCHANGED)
@@ -87,16 +91,17 @@ def still_to_record(run: Run, settings: Settings) -> list[str]:
     return wanted
 
 
-def undecided(run: Run, baseline: Run | None, settings: Settings, rivals: Rivals | None = None) -> list[str]:
+def undecided(run: Run, baseline: Run | None, settings: Settings) -> list[str]:
     """The tests that need another process: to be judged against `baseline`, or without one to be recorded."""
     if baseline is None:
         return still_to_record(run, settings)
-    return [key for key, result in compare_runs(baseline, run, settings, rivals).tests.items() if result.undecided]
+    return [key for key, result in compare_runs(baseline, run, settings).tests.items() if result.undecided]
 
 
-def _judge(
+def judge_tests(
     baseline: Run, current: Run, matched: Mapping[str, str], settings: Settings, rivals: Rivals
 ) -> Iterator[Result]:
+    """A result for each of the current tests. `matched` gives each one's id in the baseline."""
     entries = {}
     for test_id, new in current.tests.items():
         old = baseline.tests[matched[test_id]] if test_id in matched else Entry()
@@ -108,7 +113,10 @@ def _judge(
     copies_known = baseline.backend != IMPORTED or any(p.copies for e in baseline.tests.values() for p in e.processes)
     architecture = current.device.architecture * (baseline.device.architecture == current.device.architecture)
     common = Common(settings, current.backend, architecture, copies_known)
-    evidence = [(_without_repeats(old), _without_repeats(new)) for old, new in entries.values()]
+    evidence = [
+        (_without_repeats(old, baseline.backend), _without_repeats(new, current.backend))
+        for old, new in entries.values()
+    ]
     suite = judge_series([pair_series(old, new, settings) for old, new in evidence], rivals, settings)
     for test_id, distinct, findings in zip(entries, evidence, suite, strict=True):
         result = judge_test(test_id, *distinct, findings, common)
@@ -137,8 +145,11 @@ def _needs_another(result: Result, old: Entry, new: Entry, distinct: int, settin
     )
 
 
-def _without_repeats(entry: Entry) -> Entry:
+def _without_repeats(entry: Entry, backend: str) -> Entry:
     """Identical processes count once: a copy of a file is no further evidence."""
+    # Fresh runs of a program can tie, if it rounds its times or has few launches. Host times never do.
+    if backend not in (IMPORTED, HOST) and not any(process.host for process in entry.processes):
+        return entry
     if len({process.total.ns.tobytes() for process in entry.processes}) == len(entry.processes):
         return entry
     return replace(entry, processes=tuple(p for n, p in enumerate(entry.processes) if p not in entry.processes[:n]))

@@ -71,7 +71,7 @@ def outcome_of(
     """Raises `MeasureError` if any of the test's measurements cannot be used."""
     warnings = list(test.warnings)
     if test_id not in traces.job.cases and not test.postponed:  # Else a glob may be for a case that was left out.
-        warnings += check_spec_globs(spec, measured, traces)
+        warnings += check_spec_globs(spec, measured, traces) + _work_after_do_bench(test, measured, traces)
     if test.status == "failed" and any(rounds.warmup is None for rounds in test.measurements.values()):
         warnings.append(f"Its regions may be cut short: it failed in the measuring process, with {test.message}")
     if test.started_programs and not traces.backend.sees_child_processes:
@@ -112,6 +112,22 @@ def sample_of(test_id: str, name: str, ranks: Sequence[Rank], spec: Spec, traces
         warnings.append(f"Only {plural(process.rounds, 'round')} in each process; more would steady the verdict.")
     entry = replace(entry, processes=(process,), pacing=rounds.pacing, warnings=tuple(dict.fromkeys(warnings)))
     return Sample(entry, device)
+
+
+def _work_after_do_bench(test: Recorded, measured: Mapping[str, Sequence[Rank]], traces: ProcessTraces) -> list[str]:
+    """A library may tune itself with `do_bench` and then do its real work, which no case would hold."""
+    ranks = [rank for each in measured.values() for rank in each]
+    if not all(rank.rounds.case and rank.rounds.case.implicit for rank in ranks) or traces.backend.name == HOST:
+        return []
+    # A trace that was captured inside the process has a clock of its own, but holds only this test.
+    later = Window(max(rank.windows[-1].end_ns for rank in ranks) + 1, 2**62 if test.trace else test.span_ns[1])
+    held = kernel_names([part for rank in ranks for part in traces.parts(rank, rank.windows)])
+    if not (others := sorted(set(kernel_names(traces.parts(ranks[0], [later]))).difference(held))):
+        return []
+    return [
+        f"Only its do_bench calls are gated, and not the kernels that it launches after them, such as "
+        f"{shorten(others[:1])[others[0]]}. If those are the work to gate, measure it with gpu_profile(...)."
+    ]
 
 
 def check_spec_globs(spec: Spec, measured: Mapping[str, Sequence[Rank]], traces: ProcessTraces) -> list[str]:
@@ -203,6 +219,8 @@ class _Series:
         if median_ns < earlier_ns / _CACHED_SPEEDUP and (first_ns := self._first_ns()) > earlier_ns / 2:
             evidence = f"where the baseline has {format_ns(earlier_ns)}"
             otherwise = "If the speed-up is real, record it with --rocprof-update."
+        elif earlier_ns and median_ns > earlier_ns / _CACHED_SPEEDUP:
+            return  # It was about as short when the baseline was recorded.
         elif median_ns < 3 * empty_ns and (first_ns := self._first_ns()) > max(_CACHED_FIRST_NS, 100 * median_ns):
             evidence = "about as long as a call that does nothing"
             otherwise = "If it is not, give each round more work."

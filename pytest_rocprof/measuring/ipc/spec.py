@@ -18,6 +18,8 @@ class Case:
     kernels: tuple[str, ...] | None = None
     exclude: tuple[str, ...] | None = None
     min_speedup: float | None = None
+    #: The test did not ask for it: it is an intercepted call of `do_bench`.
+    implicit: bool = False
 
 
 @dataclass(frozen=True)

@@ -143,3 +143,28 @@ def test_the_mi250_stencil_regression_is_blamed_on_its_kernel_and_its_registers(
 def test_real_repeats_pass_either_way(corpus, repeats):
     first, second = (rp.load(corpus / path) for path in repeats)
     assert rp.compare(first, second).outcome == rp.compare(second, first).outcome == "passed"
+
+
+def cases(measured, *names):
+    return {f"t.py::t::{name}": replace(measured, case=name, location=("t.py", 1)) for name in names}
+
+
+def test_a_case_that_vanished_from_a_test_that_ran_is_missing_under_any_filter():
+    old = cases(OLD, "n=1", "n=2") | {"t.py::other::n=1": replace(OLD, case="n=1")}
+    assert outcomes(compare(old, cases(SAME, "n=1"), complete=False)) == {
+        "t.py::t::n=2": "missing",
+        "t.py::t::n=1": "unchanged",
+    }
+
+
+def test_a_test_that_turned_into_cases_is_no_pass():
+    comparison = compare({"t.py::t": OLD, "u": OLD}, cases(SAME, "candidate") | {"u": SAME})
+    assert "as a whole" in comparison.tests["t.py::t::candidate"].reasons[0]
+    assert comparison.outcome == "error"
+    assert compare({"t.py::t": OLD} | cases(OLD, "candidate"), cases(SAME, "candidate")).outcome == "passed"
+
+
+def test_numbered_calls_are_not_compared_once_their_number_has_changed():
+    old = cases(SLOW, "kernel") | cases(OLD, "kernel #2")
+    assert "unclear which is which" in compare(old, cases(SAME, "kernel")).tests["t.py::t::kernel"].reasons[0]
+    assert compare(old, cases(SLOW, "kernel") | cases(SAME, "kernel #2")).outcome == "passed"

@@ -10,7 +10,7 @@ import pytest_rocprof as rp
 from pytest_rocprof.analysis.comparison.runs import compare_runs
 from pytest_rocprof.analysis.comparison.values import Settings
 from pytest_rocprof.model.kernel import Kernel
-from pytest_rocprof.model.run import Entry, Process
+from pytest_rocprof.model.run import Entry, Process, Run
 from pytest_rocprof.model.samples import Samples
 
 from ..builders import US, entry, held_to, judge, run, verdicts
@@ -212,7 +212,7 @@ def test_flipping_tests_make_a_steady_one_wait_for_more_processes_but_cannot_exc
 
 def test_identical_processes_count_once():
     old, one = entry(GEMM, levels=SCATTERED), entry(GEMM, levels=(1.1,), seed=1)
-    result = judge(old, Entry(one.processes * 20))
+    result = compare_runs(Run({"t": old}), Run({"t": Entry(one.processes * 20)}), Settings()).tests["t"]
     assert (result.verdict, len(result.total.after.processes), result.undecided) == ("inconclusive", 1, False)
 
 
@@ -244,3 +244,8 @@ def test_one_jumping_test_does_not_excuse_a_steady_one_at_three_processes_a_side
     old = {"jumps": entry(GEMM, levels=(1, 1.15, 1)), "slow": entry(GEMM, levels=(1,) * 3)}
     new = {"slow": entry(GEMM, levels=(1.25,) * 3, seed=1)}
     assert compare_runs(run(old), run(new), Settings()).tests["slow"].verdict == "regressed"
+
+
+def test_fresh_runs_of_a_program_that_rounds_its_times_all_count():
+    old, new = (run({"t": entry({"k": ns}, noise=0, rounds=1)}, backend="timings") for ns in (100 * US, 104.5 * US))
+    assert compare_runs(old, new, Settings()).outcome == "failed"

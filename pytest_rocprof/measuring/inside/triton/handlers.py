@@ -28,7 +28,8 @@ def measured(recorder: Recorder | None, call: Call, form: str = IN_A_TEST) -> An
         return call.by_triton()
     benchmark = _Benchmark(call)
     name = name_of(benchmark.function, call, recorder.names, form)
-    recorder.repeat(name, benchmark.function, benchmark.clear_gradients if benchmark.gradients else None, Case())
+    setup = benchmark.clear_gradients if benchmark.gradients else None
+    recorder.repeat(name, benchmark.function, setup, Case(implicit=True))
     return benchmark.summary(recorder.host_ms(name) or benchmark.rough_ms())
 
 

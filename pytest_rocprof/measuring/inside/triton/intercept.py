@@ -168,7 +168,7 @@ def _package(frame: FrameType) -> str:
 
 
 def _is_tuning(frames: Sequence[FrameType]) -> bool:
-    """Whether an autotuner made the call: Triton's, a subclass of it, Inductor's, or a library's `autotune` module."""
+    """Whether an autotuner made the call: Triton's, a subclass of it, Inductor's, or a library's that is named so."""
     base = getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)
     classes, methods = [base] if base else [], set()
     for each in classes:
@@ -177,6 +177,8 @@ def _is_tuning(frames: Sequence[FrameType]) -> bool:
     for frame in frames:
         parts = _module(frame).split(".")
         named_so = any(part.startswith("autotun") for part in parts) and not parts[-1].startswith(("test", "bench"))
+        words = frame.f_code.co_name.strip("_").split("_")
+        named_so |= not {"tune", "autotune"}.isdisjoint(words) and not words[0].startswith(("test", "bench"))
         if frame.f_code in methods or parts[:2] == ["torch", "_inductor"] or named_so:
             return True
     return False
