@@ -74,9 +74,9 @@ class Project:
         self.temp.mkdir()
         #: The plugins to load besides ours. Loading all that are installed would double every process's start.
         self.plugins = []
-        #: Set this to False where the command itself must be a new interpreter, as when a test checks its imports.
+        #: Set this to False where every process must be a new interpreter. fork_server.py says how a fork differs.
         self.forked = True
-        self._startup = fork_server.startup_variables(self.environment())
+        self._usual_environment = self.environment()
         self.ini()
 
     def write(self, name, text):
@@ -87,6 +87,10 @@ class Project:
 
     def tests(self, text=TWO_TESTS, name="test_k.py"):
         return self.write(name, HEADER + textwrap.dedent(text))
+
+    def script(self, text):
+        """bench.py, with the same header less pytest, whose import would be most of its time."""
+        return self.write("bench.py", HEADER.replace("import pytest, ", "import ") + textwrap.dedent(text))
 
     def ini(self, *lines, processes=2):
         settings = ["[pytest]", f"rocprof_processes = {processes}", "rocprof_max_time = 5ms", *lines]
@@ -122,11 +126,12 @@ class Project:
     def module(self, name, *arguments, cwd=".", **more):
         """`python -m NAME`, forked from a warm interpreter unless that could change the outcome."""
         environment = self.environment(**more)
-        usual_start = fork_server.startup_variables(environment) == self._startup
+        usual_start = fork_server.starts_alike(self._usual_environment, environment)
         if not (self.forked and usual_start and threading.current_thread() is threading.main_thread()):
             return self.run(sys.executable, "-m", name, *arguments, cwd=cwd, **more)
         self._ran.unlink(missing_ok=True)
-        done = fork_server.run(name, list(map(str, arguments)), self.folder / cwd, environment, _TIMEOUT_S)
+        server = fork_server.server_for(self._usual_environment)
+        done = fork_server.run(server, ["-m", name, *map(str, arguments)], self.folder / cwd, environment, _TIMEOUT_S)
         return Done(done.returncode, done.stdout, done.stderr)
 
     def pytest(self, *arguments, **more):

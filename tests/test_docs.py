@@ -57,7 +57,7 @@ def provide(project, text):
     """Make the files and programs that a page's commands mention."""
     project.ini(processes=1)
     project.tests("def test_gemm(gpu_profile): kernel('gemm')\ndef test_attention(gpu_profile): kernel('attention')")
-    project.tests(BENCH, name="bench.py")
+    project.script(BENCH)
     program(project, "bench", "exec python bench.py")
     program(project, "../bin/srun", 'shift; exec "$@"')
     project.write("setup.py", "")
@@ -81,12 +81,13 @@ def provide(project, text):
 def test_the_commands_of_each_page_run(project, page, tmp_path, monkeypatch):
     if "rocprof-gate doctor" in commands(page):  # It launches its kernel through HIP itself.
         install(tmp_path, monkeypatch, hip=True)
-        site = project.write("../site/sitecustomize.py", "import standin_gpu").parent
-        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    site = project.write("../site/sitecustomize.py", "import standin_gpu").parent
     provide(project, "\n".join(commands(page)))
     path = os.pathsep.join([str(project.folder.parent / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
     for command in commands(page):
-        if command.startswith("git") or re.search(r"[|>$*&]", command):
+        if command == "rocprof-gate doctor":
+            done = project.cli("doctor", PATH=path, PYTHONPATH=f"{site}{os.pathsep}{os.environ['PYTHONPATH']}")
+        elif command.startswith("git") or re.search(r"[|>$*&]", command):
             done = project.run("sh", "-c", command, PATH=path)
         else:  # This way starts faster.
             name, *arguments = shlex.split(command, comments=True)

@@ -115,6 +115,7 @@ def test_a_call_that_the_measuring_process_never_reached_is_no_pass(project):
 
 
 def test_triton_can_be_imported_late_and_used_on_a_fake_file_system(project):
+    project.forked = False
     pytest.importorskip("pyfakefs")
     project.plugins = ["fakefs"]
     project.tests("""
@@ -130,7 +131,7 @@ def test_triton_can_be_imported_late_and_used_on_a_fake_file_system(project):
 
 
 def test_a_scripts_speed_up_is_gated_with_no_baseline(project):
-    command = ["--", sys.executable, project.tests(SWEEP + "    sweep()", name="bench.py")]
+    command = ["--", sys.executable, project.script(SWEEP + "    sweep()")]
     options = ["--processes=2", "--max-time=5ms", "--reference=provider=theirs", "--min-speedup=1.5", "--format=json"]
     tests = json.loads(project.cli("run", *options, *command, US_ours200=300).expect(1).out)["tests"]
     assert [key for key, test in tests.items() if test["fails"]] == ["ours::n=200, provider=ours"]
@@ -149,7 +150,7 @@ def test_two_processes_of_a_command_cannot_share_a_name(project):
 
 
 def test_a_script_is_gated_and_later_processes_measure_only_the_suspect(project):
-    command = ["--", sys.executable, project.tests(SWEEP + "    sweep()", name="bench.py")]
+    command = ["--", sys.executable, project.script(SWEEP + "    sweep()")]
     options = ["run", "--baseline=base.json", "--processes=2", "--max-time=5ms", "--warmup=2"]
     options.append("--reference=provider=theirs")
     project.cli(*options, *command).expect(0, "2 added")

@@ -10,9 +10,7 @@ from tests.project import kernel_names
 
 
 def script(project, text):
-    file = project.tests(text, name="bench.py")
-    file.write_text(file.read_text().replace("import pytest, ", "import "))  # Importing pytest is most of its time.
-    return ["--", sys.executable, file]
+    return ["--", sys.executable, project.script(text)]
 
 
 def test_a_whole_program_is_gated_like_a_test(project):

@@ -78,7 +78,11 @@ def fail_early(settings, counting):
         time.sleep(600)
 
 
-def main(folder, executable, *words):
+def _execute(command, environment):
+    os.execvpe(command[0], command, environment)
+
+
+def main(folder, executable, *words, execute=_execute):
     with open(os.path.join(folder, "settings.json")) as file:
         settings = json.load(file) | {"root": os.path.dirname(os.path.dirname(executable))}
     release = tuple(map(int, settings["release"].split(".")))
@@ -95,7 +99,7 @@ def main(folder, executable, *words):
     fail_early(settings, counting=bool(args.pmc or args.input))
     runs = [environment(args, settings, subfolder, counters) for subfolder, counters in passes(args, release)]
     if len(runs) == 1 and not (args.input and release == (6, 2)):
-        os.execvpe(command[0], command, runs[0])
+        execute(command, runs[0])
     return int(any(os.spawnvpe(os.P_WAIT, command[0], command, run) for run in runs))
 
 

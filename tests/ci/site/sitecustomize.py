@@ -11,6 +11,6 @@ if _words[:2] in (["-m", "pytest"], ["-m", "pytest_rocprof"]):
 
     _server, _own = f"/proc/{os.environ['FORK_SERVER']}/fd", f"/proc/{os.getpid()}/fd"
     with open(f"{_server}/0", "w") as requests, open(f"{_server}/1") as answers:
-        _request = [_words[1], _words[2:], os.getcwd(), dict(os.environ), f"{_own}/1", f"{_own}/2", 300]
+        _request = [_words, os.getcwd(), dict(os.environ), f"{_own}/1", f"{_own}/2", 300]
         print(json.dumps(_request), file=requests, flush=True)
         os._exit(int(answers.readline()))

@@ -26,7 +26,7 @@ TABLE = [*AGAINST, "--key-column=name", "--time-column=time_us"]
 
 def test_a_script_imports_each_sides_own_package_and_the_report_names_both_sides(project):
     project.write("src/mylib/__init__.py", "US = 100")
-    bench = project.tests(BENCH.format(position=99), name="bench.py")
+    bench = project.script(BENCH.format(position=99))
     project.commit()
     project.write("src/mylib/__init__.py", "US = 150")
     options = ["run", "--against=HEAD", "--processes=2", "--report=../report.md"]
@@ -41,7 +41,7 @@ def test_a_script_imports_each_sides_own_package_and_the_report_names_both_sides
 
 def test_a_script_that_insists_on_the_working_trees_package_is_refused(project):
     project.write("src/mylib/__init__.py", "US = 100")
-    project.tests(BENCH.format(position=0), name="bench.py")
+    project.script(BENCH.format(position=0))
     project.commit()
     done = project.cli(*AGAINST, "--", sys.executable, "bench.py", INSTALLED=project.folder / "src")
     done.expect(2, "mylib/__init__.py from the working tree", "with --against-build")

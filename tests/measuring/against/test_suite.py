@@ -47,6 +47,7 @@ def with_finder(project, where):
 
 
 def test_each_side_runs_its_own_code_in_turns_and_the_tree_is_untouched(repository):
+    repository.forked = False
     repository.tests("def test_new(gpu_profile): kernel('k')", name="tests/test_new.py")
     before = repository.git("status", "--porcelain"), repository.git("diff")
     paths = ["tests/test_k.py::test_it", repository.folder / "tests/test_new.py"]

@@ -12,6 +12,7 @@ from tests.project import is_alive
 
 @pytest.mark.parametrize("backend", ["rocprofv3", "host"])
 def test_a_crash_or_a_hang_costs_only_the_test_that_did_it(project, backend):
+    project.forked = backend == "host"
     project.tests("""
         import ctypes, signal, subprocess
         pytestmark = pytest.mark.gpu_profile

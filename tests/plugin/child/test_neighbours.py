@@ -155,6 +155,7 @@ def test_subtests_do_not_multiply_a_verdict(project, baselined):
 
 
 def test_odd_ids_are_the_same_in_every_process(project):
+    project.forked = False
     project.tests("""
         class Thing: pass
         pytestmark = pytest.mark.gpu_profile
@@ -174,6 +175,7 @@ def test_odd_ids_are_the_same_in_every_process(project):
 
 
 def test_ids_that_differ_only_by_address_are_an_error(project):
+    project.forked = False
     project.tests("""
         @pytest.mark.parametrize("thing", [object(), object()], ids=repr)
         def test_it(gpu_profile, thing): kernel("k")
@@ -208,6 +210,7 @@ def test_every_way_to_start_pytest_gates_the_same_tests(project, baselined):
 
 
 def test_the_measuring_process_imports_what_the_session_does(project):
+    project.forked = False
     project.write("colorsys.py", "raise ImportError('the working folder is not on the path of the pytest command')")
     project.tests("import colorsys\ndef test_it(gpu_profile): kernel('k')", name="tests/test_k.py")
     launcher = project.write("bin/start.py", "import sys, pytest; sys.exit(pytest.console_main())")

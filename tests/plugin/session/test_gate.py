@@ -160,7 +160,7 @@ def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project,
     project.tests("def test_other(): pass", name="tests/test_other.py")
     rp.save(run(**{"tests/test_k.py::test_gemm": entry()}), project.folder / "gpu-baselines/ours.json")
     project.write("tests/conftest.py", conftest)
-    project.gate("tests").expect(4, "no test marked")
+    project.gate("tests").expect(4, "Nothing was compared", "tests/test_k.py: left out by a conftest or a plugin")
     project.gate("tests/test_other.py").expect(0, "No marked test was selected")
 
 
