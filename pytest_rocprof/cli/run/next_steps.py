@@ -85,7 +85,7 @@ def _commands_for(result: Result, args: argparse.Namespace) -> dict[str, str]:
         # A new test on its own has nothing to be compared with.
         comparing = ["baseline", *_AGAINST] if result.verdict is Verdict.NEW else []
         offered["reproduce"] = command(args, only, without=["test", *comparing])
-    if args.baseline and (result.acceptable):
+    if args.baseline and result.acceptable:
         prune = ["--prune"] if result.verdict is Verdict.MISSING else []
         offered["accept"] = command(args, "--update", *prune, only, without=["test", "strict"])
     return offered
