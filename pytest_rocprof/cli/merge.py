@@ -40,6 +40,9 @@ def run(args: argparse.Namespace) -> int:
     rows = [
         {"test": key, "processes": len(entry.processes), "error": entry.error} for key, entry in merged.tests.items()
     ]
+    for key, entry in merged.tests.items():
+        if entry.error:
+            print(log_safe(f"rocprof-gate: warning: {key} cannot be compared: {entry.error}"), file=sys.stderr)
     if merged.other_commits:
         print("rocprof-gate: warning: this pools several commits, so it can only serve as a baseline.", file=sys.stderr)
     if args.format == "json":

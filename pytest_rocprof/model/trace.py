@@ -111,6 +111,10 @@ class Trace:
     skipped_ids: int = 0
     #: Why its times must not be judged, such as a sign that records are missing.
     error: str = ""
+    #: True when each dispatch id equals the correlation id, so that copies and calls may use up ids too.
+    shared_ids: bool = False
+    #: How many records repeat another's dispatch id and start.
+    repeated_records: int = 0
 
 
 class Window(NamedTuple):

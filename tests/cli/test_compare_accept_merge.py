@@ -157,6 +157,12 @@ def test_runs_of_two_commits_in_one_folder_are_refused_but_repeats_are_pooled(ga
     gate("compare runs/repeat.json runs/leftover.json --vs gpu-baselines/ours.json", 0)
 
 
+def test_merge_says_why_a_test_cannot_be_compared(gate, capsys):
+    rp.save(run(damaged=Entry(error="The profiler lost 3 records.")), "lost.json")
+    assert main(["merge", "lost.json", "-o", "all.json"]) == 0
+    assert "damaged cannot be compared: The profiler lost 3 records." in capsys.readouterr().err
+
+
 def test_merge_can_be_repeated_but_replaces_no_unrelated_run(gate):
     for _ in range(2):
         gate("merge slow.json -o all.json", 0)
