@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..model.rounds import groups
@@ -27,6 +28,13 @@ DEAD_COUNTERS = (
 _LONGEST_KERNEL_NS = 24 * 3600 * 10**9
 #: Neighbours on one stream can seem to overlap by this much, through rounding and the timer's steps.
 _OVERLAP_SLACK_NS = 5_000
+#: A launch that is shorter than this can read as zero on a timer that counts microseconds.
+_MEASURABLE_NS = 2_000
+#: A machine's clock is past this before any program can use its GPU.
+_BOOT_NS = 10**10
+#: So many launches of one kernel never run at once on one stream, outside a graph.
+_PILE = 5
+_GRAPH_LAUNCH = re.compile(r"\w+GraphLaunch")
 #: A call that launches exactly one kernel. A graph launch can hold any number, even none.
 _LAUNCH = re.compile(r"(hip|cuda|cu)\w*Launch\w*Kernel")
 #: The same as an SQL condition on a call's name.
@@ -57,6 +65,23 @@ def flag(trace: Trace) -> None:
         trace.warnings.append(trace.error)
 
 
+def excuse_gaps(trace: Trace, reason: str) -> None:
+    """Only warn of missing dispatch ids, because they may have a harmless cause."""
+    if trace.skipped_ids and not trace.serialised:
+        trace.warnings.append(f"Some dispatch ids are missing. Records may have been lost, but {reason}.")
+    trace.skipped_ids = 0
+
+
+def excuse_shared_ids(trace: Trace) -> None:
+    """For a trace that was read already, and was recorded without some of its copies, ranges or calls."""
+    if trace.shared_ids and trace.skipped_ids and trace.error:
+        trace.warnings = [warning for warning in trace.warnings if warning != trace.error]
+        trace.error = ""
+        excuse_gaps(trace, "this profiler may also number copies and calls that were not traced")
+        _flag_losses(trace)
+        trace.warnings += filter(None, [trace.error])
+
+
 def impossible_times(trace: Trace) -> _Mask:
     """True for each dispatch whose timestamps cannot be right."""
     mask = np.zeros(len(trace.dispatches), np.bool_)
@@ -70,12 +95,21 @@ def _faults(trace: Trace) -> dict[str, _Mask]:
     start, end = table.start_ns, table.end_ns
     if start is None or end is None:
         return {}
+    duration_ns, at_zero = end - start, start == 0
     faults = {
         "an end before the start": end < start,
         "a start before the clock's zero": start < 0,
-        "a duration of more than a day": end - start > _LONGEST_KERNEL_NS,
-        "no start and no end": (start == 0) & (end == 0),
+        "a duration of more than a day": duration_ns > _LONGEST_KERNEL_NS,
+        "no start and no end": at_zero & (end == 0),
     }
+    if at_zero.any():
+        # Some files count from their first kernel, which then starts at zero but is of ordinary length.
+        longest_ns = max(_BOOT_NS, 2 * int(duration_ns[~at_zero].max(initial=0)))
+        faults["no start"] = at_zero & (end > longest_ns) & (end <= _LONGEST_KERNEL_NS)
+    if (instant := (duration_ns == 0) & ~at_zero).any():
+        timed = np.flatnonzero(duration_ns > 0)
+        slow = [k for k, rows in groups(table.kernel[timed]) if np.median(duration_ns[timed[rows]]) > _MEASURABLE_NS]
+        faults["no duration, unlike the kernel's other launches"] = instant & np.isin(table.kernel, slow)
     if table.queued_ns is not None:
         faults["a start before the launch"] = start < table.queued_ns - CLOCK_SKEW_NS
     possible = ~np.logical_or.reduce(list(faults.values()))
@@ -90,29 +124,47 @@ def _overruns(trace: Trace, possible: _Mask) -> _Mask:
     """
     table, mask = trace.dispatches, np.zeros(len(trace.dispatches), np.bool_)
     start, end = table.start_ns, table.end_ns
-    if table.queue is None or start is None or end is None or (not _covers(start, end).any() and _is_sorted(start)):
+    if table.queue is None or start is None or end is None or (_is_sorted(start) and not _overlap(start, end, 1)):
         return mask
-    rows = np.flatnonzero(possible)
+    rows, piled, in_graph = np.flatnonzero(possible), mask.copy(), mask.copy()
     _, stream = distinct_rows(
         [column[rows] for column in (table.device, table.queue, table.stream) if column is not None]
     )
     for _, positions in groups(stream):
         own = rows[positions[np.argsort(start[rows[positions]], kind="stable")]]
         mask[own] = _covers(start[own], end[own])
-    if mask.any():
-        graphs = _calls_named(trace.calls, re.compile(r"\w+GraphLaunch"))
-        duration_ns = table.duration_ns
-        for index in np.unique(table.kernel[mask]):
-            launches = np.flatnonzero((table.kernel == index) & possible)
-            if len(launches) >= 3:
-                mask[launches] &= duration_ns[launches] > 2 * np.median(duration_ns[launches])
-            elif table.correlation is not None and trace.calls.correlation is not None:
-                mask[launches] &= ~np.isin(table.correlation[launches], trace.calls.correlation[graphs])
-    return mask
+        for _, same in groups(table.kernel[own]) if _overlap(start[own], end[own], _PILE - 1) else ():
+            piled[own[same]] = _piled(start[own[same]], end[own[same]])
+    if (mask | piled).any() and table.correlation is not None and trace.calls.correlation is not None:
+        in_graph = np.isin(table.correlation, trace.calls.correlation[_calls_named(trace.calls, _GRAPH_LAUNCH)])
+    for index in np.unique(table.kernel[mask]):
+        launches = np.flatnonzero((table.kernel == index) & possible)
+        if len(launches) >= 3:
+            duration_ns = end[launches] - start[launches]
+            # If most launches overrun, the median is wrong too. The others then show what is usual.
+            others = duration_ns[~mask[launches]]
+            limit_ns = min(2 * np.median(duration_ns), 100 * np.median(others) if len(others) else np.inf)
+            mask[launches] &= duration_ns > limit_ns
+        else:
+            mask[launches] &= ~in_graph[launches]
+    return mask | (piled & ~in_graph)
 
 
 def _is_sorted(values: Ints) -> bool:
     return bool((values[1:] >= values[:-1]).all())
+
+
+def _overlap(start: Ints, end: Ints, places: int) -> bool:
+    """For intervals in the order of their starts: whether any runs into the one that is so many places later."""
+    return bool((end[:-places] > start[places:] + _OVERLAP_SLACK_NS).any())
+
+
+def _piled(start: Ints, end: Ints) -> _Mask:
+    """For intervals in the order of their starts: whether each is one of `_PILE` neighbours that run at once."""
+    if len(start) < _PILE:
+        return np.zeros(len(start), np.bool_)
+    at_once = sliding_window_view(end, _PILE).min(axis=1) > start[_PILE - 1 :] + _OVERLAP_SLACK_NS
+    return np.convolve(at_once, np.ones(_PILE)) > 0
 
 
 def _covers(start: Ints, end: Ints) -> _Mask:
@@ -127,6 +179,12 @@ def _covers(start: Ints, end: Ints) -> _Mask:
 
 def _flag_losses(trace: Trace) -> None:
     recorded = len(trace.dispatches)
+    if trace.repeated_records:
+        trace.error = (
+            f"{trace.source} lists some dispatches more than once: {trace.repeated_records:,} of {recorded:,} records "
+            "repeat another's dispatch id and start, so its times are too high. Remove them, or record it again."
+        )
+        return
     if trace.skipped_ids:
         trace.error = (
             f"{trace.source} has lost records: {trace.skipped_ids:,} of {recorded + trace.skipped_ids:,} dispatch ids "
@@ -134,32 +192,45 @@ def _flag_losses(trace: Trace) -> None:
             "remove its column of dispatch ids too."
         )
         return
-    launches, lost = _launches_without_kernel(trace)
-    sign = f"{lost:,} of {plural(launches, 'launch call')} {'has' if lost == 1 else 'have'} no kernel"
-    if lost > TOLERATED_DAMAGE * (recorded + lost):
-        trace.error = (
-            f"{trace.source} has lost records: {sign}, so its times are too low. Record a shorter run, and "
-            "synchronise the GPU before the profiler stops."
-        )
-    elif lost:
-        name = Path(trace.source).name
-        trace.warnings.append(f"{name} may have lost records: {sign}, so its times may be a little low.")
+    for sign, lost in _launches_without_kernel(trace):
+        if lost > TOLERATED_DAMAGE * (recorded + lost):
+            trace.error = (
+                f"{trace.source} has lost records: {sign}, so its times are too low. Record a shorter run, and "
+                "synchronise the GPU before the profiler stops."
+            )
+        else:
+            trace.warnings.append(f"{Path(trace.source).name} may have lost records: {sign}, so its times may be low.")
 
 
-def _launches_without_kernel(trace: Trace) -> tuple[int, int]:
-    """How many calls launched a kernel, and at least how many of those kernels are not in the trace."""
+def _launches_without_kernel(trace: Trace) -> Iterator[tuple[str, float]]:
+    """Each sign of a loss, with about how many kernels are missing. That is 0 where the trace cannot tell."""
     calls, table = trace.calls, trace.dispatches
-    launches = np.flatnonzero(_calls_named(calls, _LAUNCH) & ~_during_capture(calls))
-    if not len(launches) or calls.correlation is None or table.correlation is None:
-        return len(launches), max(len(launches) - len(table), 0)
+    ran = ~_during_capture(calls)
+    launches, replays = (np.flatnonzero(_calls_named(calls, name) & ran) for name in (_LAUNCH, _GRAPH_LAUNCH))
+    if not (len(launches) or len(replays)) or calls.correlation is None or table.correlation is None:
+        if (lost := len(launches) - len(table)) > 0:
+            yield _sign(lost, len(launches), "launch call"), lost
+        return
     ids = [table.correlation, *([] if trace.copies.correlation is None else [trace.copies.correlation])]
     call = positions_in(np.where(calls.correlation > 0, calls.correlation, -2), np.concatenate(ids))
     # A kernel can carry the id of a call within the launch, such as HSA's within HIP's, so match them by time.
     launched = np.sort(calls.start_ns[call[call >= 0]])
-    before = np.searchsorted(launched, calls.start_ns[launches], side="left")
-    unmatched = int((np.searchsorted(launched, calls.end_ns[launches], side="right") == before).sum())
+
+    def records(rows: Ints) -> Ints:
+        return np.searchsorted(launched, calls.end_ns[rows], "right") - np.searchsorted(launched, calls.start_ns[rows])
+
     # A kernel whose call is not known could belong to any launch.
-    return len(launches), max(unmatched - int((call[: len(table)] < 0).sum()), 0)
+    unknown = int((call[: len(table)] < 0).sum())
+    if (lost := int((records(launches) == 0).sum()) - unknown) > 0:
+        yield _sign(lost, len(launches), "launch call"), lost
+    sizes = records(replays)
+    empty, usual = int((sizes == 0).sum()), float(np.median(sizes[sizes > 0])) if sizes.any() else 0
+    if empty * max(usual, 1) > unknown:
+        yield _sign(empty, len(replays), "graph launch"), max(empty * usual - unknown, 0)
+
+
+def _sign(lost: int, calls: int, noun: str) -> str:
+    return f"{lost:,} of {plural(calls, noun)} {'has' if lost == 1 else 'have'} no kernel"
 
 
 def _during_capture(calls: Spans) -> _Mask:

@@ -195,11 +195,12 @@ def test_a_database_that_is_still_being_written(tmp_path):
 )
 def test_impossible_timestamps_are_flagged_and_never_gated(tmp_path, start, end, fault):
     wrong = LAUNCHES[1]._replace(start=start, end=end)
-    run = read_run(formats.kernel_csv(tmp_path, [*LAUNCHES * 20, wrong]))
+    many = [x._replace(id=x.id + 6 * n) for n in range(20) for x in formats.shifted(n * 10**7)]
+    run = read_run(formats.kernel_csv(tmp_path, [*many, wrong._replace(id=121)]))
     assert run.warnings == (f"Impossible timestamps: 1 of 121 dispatches with {fault}, the first of them relu.",)
     assert run.tests["trace"].processes[0].total.ns.tolist() == [138_000 * 20]
 
-    entry = read_run(formats.kernel_csv(tmp_path, [*LAUNCHES, wrong])).tests["trace"]
+    entry = read_run(formats.kernel_csv(tmp_path, [*LAUNCHES, wrong._replace(id=7)])).tests["trace"]
     assert (entry.processes, entry.error[:45]) == ((), "1 of 7 dispatches have impossible timestamps.")
 
 

@@ -33,6 +33,9 @@ def pytorch_trace(folder, name="step", args='"External id": 1', top='"schemaVers
 INVALID_JSON = {
     "quotes": {"name": '{"device": "cpu", "dtype": "float32"}(12): run'},
     "quotes and a line break": {"name": 'lib = Library("test", "IMPL")\n(1): <module>'},
+    "keys of an event in a name": {"name": '{"name": "fwd", "args": [1]}'},
+    "a key of an event in an argument": {"args": '"kernel_kwargs": "{"dur": 3}"'},
+    "a key of an event after the events": {"end": '"C:\\x", "user": {"ph": 1}'},
     "backslashes": {"name": "pkg\\core\\utils.py(3): step"},
     "a last backslash": {"name": "C:\\"},
     "no value": {"args": '"Process Group Description": '},
@@ -56,6 +59,17 @@ def test_invalid_json_from_pytorch_is_read_whole_with_a_warning(tmp_path, fault)
     assert (table.kernels[0].grid, set(table.queue), trace.devices[2].product) == ((256, 1, 1), {3}, "MI300X")
     assert trace.ranges.names == [INVALID_JSON[fault].get("name", "step")]
     assert ["invalid JSON" in warning for warning in trace.warnings] == [True]
+
+
+@pytest.mark.parametrize("fault", ['"dur": inf', '"dur": 5,250', '"pid": ', '"ts": -5.-123'])
+def test_a_bad_number_matters_only_in_an_event_that_is_used(tmp_path, fault):
+    path = pytorch_trace(tmp_path)
+    text = path.read_text().replace('"dur": 99', fault).replace("10.5", "10,5")
+    path.write_text(text.replace("user_annotation", "cpu_op"))
+    assert durations(read_traces(path)[0]) == {"scale": [10_500] * 3}
+    path.write_text(text.replace("user_annotation", "kernel"))
+    with pytest.raises(InputError, match="is not valid JSON"):
+        read_traces(path)
 
 
 def test_valid_json_is_not_repaired(tmp_path):

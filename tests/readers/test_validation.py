@@ -7,6 +7,7 @@ import pytest
 import pytest_rocprof as rp
 from pytest_rocprof.readers import read_traces
 from pytest_rocprof.readers.runs import read_run
+from pytest_rocprof.readers.validation import excuse_shared_ids
 from pytest_rocprof.reports.traces.chrome_trace import write_chrome_trace
 from tests.readers import formats
 from tests.readers.formats import LAUNCHES, T0, Launch
@@ -30,9 +31,7 @@ def judged(folder, events):
 
 
 @pytest.mark.parametrize("brief", [False, True])
-@pytest.mark.parametrize(
-    "write", [formats.kernel_csv, formats.rocpd, formats.rocprofv3_json, formats.legacy_csv, formats.rocprofv2_csv]
-)
+@pytest.mark.parametrize("write", [formats.kernel_csv, formats.rocpd, formats.rocprofv3_json, formats.rocprofv2_csv])
 def test_a_gap_in_the_dispatch_ids(tmp_path, monkeypatch, write, brief):
     launches = LAUNCHES[:2] + LAUNCHES[4:]
     monkeypatch.setattr(formats, "LAUNCHES", launches)
@@ -50,6 +49,43 @@ def test_gaps_that_are_no_loss(tmp_path):
     markers = formats.call_csv(tmp_path / "paused", "marker", [("roctxProfilerPause", 9, T0, T0 + 5)])
     markers.write_text(markers.read_text().replace("CORE_RANGE", "CONTROL"))
     assert not read_traces(formats.kernel_csv(tmp_path / "paused", some))[0].error
+
+
+def test_rocprof_counts_the_kernels_that_its_filter_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "LAUNCHES", LAUNCHES[::2])
+    run = read_run(formats.legacy_csv(tmp_path))
+    assert (run.tests["trace"].error, len(run.tests["trace"].processes)) == ("", 1)
+    assert "filter left out" in run.warnings[0]
+
+
+def numbered(folder, ids, offset=0):
+    """A kernel file whose correlation ids are its dispatch ids plus `offset`."""
+    path = folder / f"{formats.PID}_kernel_trace.csv"
+    rows = [f"k,{n},{n + offset},{T0 + 100 * n},{T0 + 100 * n + 50}\n" for n in ids]
+    path.write_text("Kernel_Name,Dispatch_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n" + "".join(rows))
+    return path
+
+
+@pytest.mark.parametrize("brief", [False, True])
+def test_dispatch_ids_that_copies_and_calls_share(tmp_path, brief):
+    copy = f"Direction,Correlation_Id,Start_Timestamp,End_Timestamp\nHOST_TO_DEVICE,2,{T0},{T0 + 5}\n"
+    (tmp_path / f"{formats.PID}_memory_copy_trace.csv").write_text(copy)
+    assert read_traces(numbered(tmp_path, [1, 3]), brief=brief)[0].warnings == []
+    assert "1 of 3 dispatch ids" in read_traces(numbered(tmp_path, [1, 3], offset=7), brief=brief)[0].error
+    assert "dispatch ids are missing" in read_traces(numbered(tmp_path, [1, 4]), brief=brief)[0].error
+
+
+@pytest.mark.parametrize("offset", [0, 7])
+def test_gaps_in_shared_ids_can_be_excused(tmp_path, offset):
+    [trace] = read_traces(numbered(tmp_path, [1, 3], offset))
+    excuse_shared_ids(trace)
+    assert bool(trace.error) == bool(offset)
+    assert ["were not traced" in warning for warning in trace.warnings] == [not offset]
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3, 1], [1, 1, 3, 4]])
+def test_a_dispatch_that_is_listed_twice(tmp_path, ids):
+    assert "1 of 4 records repeat" in read_run(numbered(tmp_path, ids)).tests["trace"].error
 
 
 def test_a_paused_profiler_in_json_and_in_a_database(tmp_path, monkeypatch):
@@ -84,6 +120,15 @@ def test_a_graph_s_kernels_do_not_make_up_for_lost_ones(tmp_path):
     assert "1 of 2 launch calls has no kernel" in entry.error
 
 
+def test_graph_replays_without_kernels(tmp_path):
+    replays = [call(n, "hipGraphLaunch") for n in (1, 2, 3)]
+    entry, _ = judged(tmp_path, [*replays, kernel(1), kernel(2)])
+    assert "1 of 3 graph launches has no kernel" in entry.error
+    entry, warnings = judged(tmp_path, [*replays, call(4), kernel(4)])
+    assert (entry.error, len(entry.processes)) == ("", 1)
+    assert "3 of 3 graph launches have no kernel" in warnings[0]
+
+
 def test_a_loss_of_under_one_percent_is_judged_with_a_warning(tmp_path):
     entry, warnings = judged(tmp_path, [*map(call, range(1, 201)), *map(kernel, range(1, 200))])
     assert (entry.error, len(entry.processes)) == ("", 1)
@@ -91,10 +136,13 @@ def test_a_loss_of_under_one_percent_is_judged_with_a_warning(tmp_path):
 
 
 NO_LOSS = {
-    "captured": [call(2, "hipStreamBeginCapture"), call(3), call(4, "hipStreamEndCapture"), call(5, "hipGraphLaunch")],
+    "captured": [call(2, "hipStreamBeginCapture"), call(3), call(4, "hipStreamEndCapture")],
     "captured before the trace began": [call(-2), call(-1, "cudaStreamEndCapture")],
     "id of an inner call": [call(2), event("cuda_driver", "inner", 201, 2, correlation=3), kernel(2, correlation=3)],
     "no id": [call(2), kernel(2, correlation=0)],
+    "a graph of copies": [call(2, "hipGraphLaunch"), event("gpu_memcpy", "Memcpy HtoD", 220, 5, correlation=2)],
+    "a graph whose kernels have no id": [call(2, "hipGraphLaunch"), kernel(2, correlation=0)],
+    "too short for the timer": [kernel(2, "tiny", 0), kernel(3, "tiny", 1), kernel(4, "tiny", 1)],
     "host function": [call(2, "hipLaunchHostFunc")],
 }
 NO_OVERRUN = {
@@ -102,6 +150,7 @@ NO_OVERRUN = {
     "another GPU": [kernel(0, "long", 5000, device=3)],
     "runs into the next": [kernel(0, "long", 105)],
     "always out of order": [e for n in (2, 4, 6) for e in (kernel(n, "wide", 150), kernel(n + 1))],
+    "equal branches": [call(2, "hipGraphLaunch"), *(kernel(n, "wide", 900, correlation=2) for n in range(2, 9))],
     "branches of a graph": [call(2, "hipGraphLaunch"), kernel(2, "wide", 150), kernel(3, correlation=2)],
 }
 
@@ -124,6 +173,29 @@ def test_one_overrun_among_many_is_set_aside_unless_its_kernel_is_much_of_the_wo
     assert entry.warnings == ("Left out 1 dispatch with impossible timestamps.",)
     entry, _ = judged(tmp_path, [kernel(0, "runs once", 3_000_000), *map(kernel, range(1, 201))])
     assert "The first is runs once" in entry.error
+
+
+#: The duration of every second launch, of 20, and how many launches are then impossible.
+DURATIONS_US = {
+    "some take no time": (lambda n: 0 if n < 8 else 10, 4),
+    "all overrun": (lambda n: 3_000_000, 10),
+    "most overrun": (lambda n: 3_000_000 if n % 6 else 10, 6),
+    "the last ones end together": (lambda n: 10 if n < 10 else 3_000_000 - 100 * n, 5),
+}
+
+
+@pytest.mark.parametrize("case", DURATIONS_US)
+def test_repeated_damage_does_not_excuse_itself(tmp_path, case):
+    duration, wrong = DURATIONS_US[case]
+    entry, _ = judged(tmp_path, [kernel(n) if n % 2 else kernel(n, "add", duration(n)) for n in range(20)])
+    assert entry.error.startswith(f"{wrong} of 20 dispatches have impossible timestamps")
+
+
+@pytest.mark.parametrize(("clock_ns", "warnings"), [(10**12, ["with no start"]), (0, [])])
+def test_a_first_launch_that_starts_at_zero(tmp_path, clock_ns, warnings):
+    launches = [Launch(n + 1, "k", 0, n and clock_ns + 100 * n, clock_ns + 100 * n + 50) for n in range(3)]
+    [trace] = read_traces(formats.kernel_csv(tmp_path, launches))
+    assert all(part in text for part, text in zip(warnings, trace.warnings, strict=True))
 
 
 def test_streams_that_share_a_queue_may_overlap(tmp_path):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...model.device import Device, card_id
 from ...model.trace import Ints, Spans, Total, Trace
 from ...model.units import format_ns, plural
-from ..io.table import BLOCK, GRID, Table, stack, to_dispatches, to_spans
+from ..io.table import BLOCK, GRID, Table, distinct_rows, stack, to_dispatches, to_spans
 
 _DIRECTION = re.compile(r"(host|device|peer)_?to_?(host|device|peer)|\b([hdp])(?:to|2)([hdp])\b", re.IGNORECASE)
 _SIDES = {"h": "host", "d": "device", "p": "device"}
@@ -117,7 +117,7 @@ def to_trace(tables: Mapping[str, Table], pid: int | None = None, *, roctracer: 
     listed = tables.get("kernels", Table())
     kernels, copies, warnings = _separate(listed, tables.get("copies", Table()), roctracer)
     dispatches = to_dispatches(kernels)
-    return Trace(
+    trace = Trace(
         dispatches=dispatches,
         copies=to_copies(copies),
         allocations=to_spans(tables.get("allocations"), allocation_name),
@@ -126,8 +126,10 @@ def to_trace(tables: Mapping[str, Table], pid: int | None = None, *, roctracer: 
         pid=pid,
         serialised=bool(dispatches.counters),
         warnings=warnings,
-        skipped_ids=_skipped(listed.numbers.get("dispatch")),
     )
+    if listed.rows and "dispatch" in listed.numbers:
+        _check_ids(trace, listed.numbers, tables.values())
+    return trace
 
 
 def to_traces(tables: Mapping[str, Table], *, roctracer: bool = False) -> list[Trace]:
@@ -143,7 +145,7 @@ def to_traces(tables: Mapping[str, Table], *, roctracer: bool = False) -> list[T
         processes = [{kind: parts[pid] for kind, parts in split.items() if pid in parts} for pid in pids]
         found = [to_trace(process, pid, roctracer=roctracer) for process, pid in zip(processes, pids, strict=True)]
         ids = own.get("kernels", Table()).numbers.get("dispatch")
-        if len(found) > 1 and ids is not None and len(np.unique(ids)) == len(ids) and not _skipped(ids):
+        if len(found) > 1 and ids is not None and np.array_equal(np.sort(ids), ids.min() + np.arange(len(ids))):
             for trace in found:  # The file numbers the dispatches of all its processes together.
                 trace.skipped_ids = 0
         traces += found
@@ -184,8 +186,15 @@ def _separate(listed: Table, copies: Table, roctracer: bool) -> tuple[Table, Tab
     return listed.where("name", lambda name: kinds[name] == "kernel"), copies, left_out(totals, time_ns(listed))
 
 
-def _skipped(ids: Ints | None) -> int:
-    """A profiler numbers the dispatches of a process without gaps, though not always from 1."""
-    if ids is None or not len(ids):
-        return 0
-    return max(int(ids.max()) - int(ids.min()) + 1 - len(ids), 0)
+def _check_ids(trace: Trace, kernels: Mapping[str, Ints], tables: Iterable[Table]) -> None:
+    """A profiler gives each dispatch of a process the next number, though it does not always start from 1."""
+    ids = kernels["dispatch"]
+    trace.shared_ids = "correlation" in kernels and np.array_equal(ids, kernels["correlation"])
+    used = np.sort(ids)
+    distinct, first, last = 1 + int(np.count_nonzero(used[1:] != used[:-1])), int(used[0]), int(used[-1])
+    if distinct < len(ids) and "start" in kernels and kernels["start"].any():
+        trace.repeated_records = len(ids) - len(np.unique(distinct_rows([ids, kernels["start"]])[1]))
+    if trace.shared_ids and distinct <= last - first:
+        used = np.concatenate([table.numbers["correlation"] for table in tables if "correlation" in table.numbers])
+        distinct = len(np.unique(used[(used >= first) & (used <= last)]))
+    trace.skipped_ids = last - first + 1 - distinct

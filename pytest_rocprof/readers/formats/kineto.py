@@ -30,7 +30,7 @@ _STEP = re.compile(r"(?<=^ProfilerStep)#\d+$")
 
 
 def read(events: Sequence[_Event], document: _Event) -> list[Trace]:
-    kinds = [(event, kind) for event in events if (kind := _kind(event))]
+    kinds = [(event, kind) for event in events if (kind := kind_of(event))]
     calls = {_correlation(event): event for event, kind in kinds if kind == "calls" and _correlation(event)}
     records, base_ns = Records(_FIELDS), int(document.get("baseTimeNanoseconds", 0))
     for event, kind in kinds:
@@ -55,7 +55,8 @@ def read(events: Sequence[_Event], document: _Event) -> list[Trace]:
     return [trace]
 
 
-def _kind(event: _Event) -> str | None:
+def kind_of(event: _Event) -> str | None:
+    """None for an event that we do not use."""
     category = str(event.get("cat") or (event.get("args") or {}).get("desc"))
     return "copies" if operation_kind(category, roctracer=True) == "copy" else _KINDS.get(category.lower())
 

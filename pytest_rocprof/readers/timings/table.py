@@ -27,6 +27,8 @@ _SPELLED_OUT = {"nano": "ns", "micro": "us", "milli": "ms", "": "s", "n": "ns", 
 _RATE = re.compile(r"\w+/s(ec)?|[kmgtp]?(fl)?ops|[kmgt]i?bps", re.IGNORECASE)
 _UNIT_IN_CELL = re.compile(r"(.*?[\d.])\s*([nu\u00b5\u03bcm]?s)")
 _plain = partial(unicodedata.normalize, "NFKC")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_FAILURE = re.compile(r"oom|fail(ed|ure)?|err(or)?|time ?out|crash(ed)?|out.of.(memory|resources)", re.IGNORECASE)
 _NO_TIME = frozenset({"", "-", "nan", "n/a", "na", "none", "null"})
 
 
@@ -83,15 +85,20 @@ def read(source: Source, columns: Columns) -> dict[str, Timing] | None:
 
 
 def _find_tables(source: Source, columns: Columns) -> Iterator[_Table]:
-    table, previous = None, ""
-    for number, line in enumerate(map(_plain, source.lines()), 1):
+    table, previous, after_break = None, "", False
+    for number, line in enumerate((_plain(_COLOUR.sub("", line)) for line in source.lines()), 1):
         if not re.search(r"\w", line):
+            after_break |= not line.strip()
             continue
         if header := _header(source, line, previous, columns):
             yield (table := header)
+        elif table and _is_other_header(table, line, after_break):
+            source.warn(f"line {number} starts a table that lacks one of the columns {columns}. It was left out.")
+            table = None
         elif table and (row := _row(source, table, number, line, columns)):
             table.rows.append((number, row))
         previous = line.strip()
+        after_break = previous.endswith(":") or previous.startswith("#")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -126,20 +133,58 @@ def _matching(name: str, titles: Sequence[str]) -> list[int]:
     return []
 
 
+def _is_other_header(table: _Table, line: str, after_break: bool) -> bool:
+    """A line of titles, which has one of this table's, or stands below an empty line or a heading."""
+    aligned = table.separator in _GAPS
+    cells = [cell for cell in _split(line, _GAPS[0] if aligned else table.separator) if cell]
+    if aligned and len(cells) == 1 and line.split()[0] == table.titles[0]:
+        cells = line.split()
+    if len(cells) < 2 or any(_may_be_time(cell) or _FAILURE.fullmatch(cell) for cell in cells):
+        return False
+    return bool(set(cells) & set(table.titles)) or (after_break and not re.search(r"[:!]|\.\s|, [a-z]", line))
+
+
+def _is_log(table: _Table, row: Sequence[str], line: str, columns: Columns) -> bool:
+    """Whether a line that has as many cells as a row is only prose."""
+    keys = [table.positions[key] for key in columns.keys if key in table.positions]
+    times = [row[table.positions[name]] for name in columns.times]
+    if " " not in line.strip() or any(_may_be_time(cell) or _FAILURE.fullmatch(cell) for cell in times):
+        return False
+    if any(_may_be_time(row[at]) for at in keys):
+        return False
+    keys_are_numbers = any(_may_be_time(last[at]) for _, last in table.rows[-1:] for at in keys)
+    return keys_are_numbers or re.search(r":(\s|$)|\d:\d\d", row[0]) is not None
+
+
+def _aligned_row(source: Source, table: _Table, number: int, line: str, columns: Columns) -> list[str] | None:
+    width = len(table.titles)
+    # pandas numbers its rows in a column that has no title.
+    wide, narrow = (
+        row[1:] if len(row) == width + 1 and row[0].isdecimal() else row for row in (_split(line, gap) for gap in _GAPS)
+    )
+    for row in (wide, narrow):
+        if len(row) == width and all(_may_be_time(row[table.positions[name]]) for name in columns.times):
+            return row
+    numbered = len(wide) > 1 and re.fullmatch(r"[\d.]+", wide[0])
+    failed = len(wide) <= width and any(map(_FAILURE.fullmatch, wide[1:]))
+    failed |= len(narrow) <= width and any(cell.isupper() and _FAILURE.fullmatch(cell) for cell in narrow[1:])
+    if numbered or failed or (len(wide) == width > 1 and not _is_log(table, wide, line, columns)):
+        raise source.error(
+            f"line {number}, {line.strip()[:60]!r}, looks like a row of the table, but has no time or does not fit the "
+            "header. If that case failed, fix it. To skip it, print nan as its time."
+        )
+    return None
+
+
 def _row(source: Source, table: _Table, number: int, line: str, columns: Columns) -> list[str] | None:
     """The cells of a line, or None for a line of log."""
-    width = len(table.titles)
     if table.separator in _GAPS:
-        for row in (_split(line, gap) for gap in _GAPS):
-            # pandas numbers its rows in a column that has no title.
-            row = row[1:] if len(row) == width + 1 and row[0].isdecimal() else row
-            if len(row) == width and all(_may_be_time(row[table.positions[name]]) for name in columns.times):
-                return row
-        if re.match(r"\d+\s\s", line):
-            source.warn(f"line {number} looks like a row of the table, but does not fit its header. It was left out.")
-        return None
+        return _aligned_row(source, table, number, line, columns)
+    width = len(table.titles)
     row = _split(line, table.separator)
     if len(row) >= width and not any(row[width:]):
+        if _is_log(table, row, line, columns):
+            return None
         if not line.endswith("\n") and width - 1 in map(table.positions.get, columns.times):
             source.warn(f"it has no final line break, so its last value, {row[width - 1][:40]}, may be incomplete.")
         return row[:width]
@@ -151,7 +196,7 @@ def _row(source: Source, table: _Table, number: int, line: str, columns: Columns
 def _may_be_time(cell: str) -> bool:
     return (
         cell.lower() in _NO_TIME
-        or re.fullmatch(r"-?(inf|[\d.,]+(e[+-]?\d+)?)\s*\w?s?", cell, re.IGNORECASE) is not None
+        or re.fullmatch(r"-?(inf(\s*\w?s)?|[\d.,]+(e[+-]?\d+)?\s*\w?s?)", cell, re.IGNORECASE) is not None
     )
 
 
@@ -166,7 +211,13 @@ def _read_column(source: Source, table: _Table, columns: Columns, name: str, tim
     except CellError as error:
         line, row = table.rows[error.position]
         raise source.error(f"line {line}: {title} is {row[position][:40]!r}, {error}. Write it as 1234.5.") from None
-    column_unit = _unit(columns.unit) or _unit_of_title(title)
+    given, titled = _unit(columns.unit), _unit_of_title(title)
+    if given and titled and (given in UNITS_NS) != (titled in UNITS_NS):
+        raise source.error(
+            f"the column {title!r} is in {titled}, but --time-unit says {given}. One is a rate and the other a time, "
+            "so a slowdown would look like a gain. Leave the option out, or correct the title."
+        )
+    column_unit = given or titled
     for (line, row), (_, own_unit), value in zip(table.rows, cells, values, strict=True):
         keys = [
             f"{key}={_key(row[table.positions[key]]) if key in table.positions else _stem(source)}"

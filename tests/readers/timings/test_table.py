@@ -27,6 +27,8 @@ SAME = {
     "sizes in other spellings": TRITON.replace("128.000000", "1.28E+02").replace("256.000000", "256"),
     "other case": TRITON.lower(),
     "among a log": f"Running M, N sweep with Triton\n{TRITON}Done, goodbye\n",
+    "log with as many commas": TRITON.replace("\n256", "\nWarning: slow, cold, old, retrying\n256"),
+    "coloured": "M  N  Triton (ms)\n128  64  0.0125\nINFO  still  running\n256  64  \x1b[1;31m1.25\x1b[0m\n0 failed\n",
     "markdown": "| M | N | Triton |\n|---|---|---:|\n| 128 | 64 | 12.5 us |\n| 256 | 64 | 1.25ms |\n",
     "aligned": "     M     N  Triton (ms)  Torch Native (ms)\n"
     "0  128.0  64.0   0.0125  0.02\n1  256.0  64.0   1.25  2.0\nDone\n",
@@ -57,6 +59,20 @@ def test_tables_that_triton_prints_are_told_apart_by_their_headings(tmp_path):
     assert times(read(tmp_path, text)) == {"bwd::Triton[M=1,N=2]": [3 * 10**6], "fwd::Triton[M=1,N=2]": [10**6]}
 
 
+@pytest.mark.parametrize("gap", ["  ", ",", " | "])
+@pytest.mark.parametrize("other", ["M N Apex", "\nrows columns GB", "bwd:\nrows columns GB"])
+def test_a_table_ends_at_another_header(tmp_path, other, gap):
+    run = read(tmp_path, f"M N ms\n1 2 3\n{other}\n1 2 40\n".replace(" ", gap), Columns(("M", "N"), ("ms",)))
+    assert times(run) == {"ms[M=1,N=2]": [3 * 10**6]}
+    assert "starts a table that lacks" in run.warnings[0]
+
+
+@pytest.mark.parametrize(("title", "unit"), [("BW (GB/s)", "us"), ("BW (us)", "GB/s")])
+def test_the_option_cannot_turn_a_rate_into_a_time(tmp_path, title, unit):
+    with pytest.raises(InputError, match="One is a rate and the other a time"):
+        read(tmp_path, f"M,{title}\n1,2\n", Columns(("M",), ("BW",), unit))
+
+
 def test_the_files_of_a_folder_are_repeats_unless_the_file_is_a_key(tmp_path):
     (tmp_path / "fwd.csv").write_text("M,ms\n1,1\n")
     (tmp_path / "bwd.csv").write_text("M,ms\n1,3\n")
@@ -76,6 +92,11 @@ REFUSED = {
     "thousands or for decimals": "M;N;Triton (us)\n1;2;1,250\n",
     "line 2 does not have the header's 3 fields": "M,N,Triton (ms)\n1,2\n",
     "several of its columns are called 'Triton'": "M,N,Triton (ms),Triton (GB/s)\n1,2,3,4\n",
+    "line 3, '2  2  OOM', looks like a row": "M  N  Triton (ms)\n1  2  3\n2  2  OOM\n",
+    "line 2, 'b c FAILED', looks like a row": "M N Triton (ms)\nb c FAILED\n",
+    "line 3, '2  no kernel fits', looks like a row": "M  N  Triton (ms)\n1  2  3\n 2  no kernel fits\n",
+    "line 3, 'b  c  unsupported', looks like a row": "M  N  Triton (ms)\na  c  3\nb  c  unsupported\n",
+    "line 3: Triton .ms. is 'no kernel'": "M,N,Triton (ms)\na,c,3\nbig b, c, no kernel\n",
     "has no rows": "M,N,Triton (ms)\n",
 }
 

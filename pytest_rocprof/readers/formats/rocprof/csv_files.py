@@ -16,6 +16,7 @@ from ...io.csv_repair import text_columns
 from ...io.csv_table import read_csv
 from ...io.source import Source
 from ...io.table import COUNTER, DETAILS, column_key, is_float, locate
+from ...validation import excuse_gaps
 from ..conventions import to_traces
 
 _FIELDS = {
@@ -98,4 +99,7 @@ def _read(source: Source, header: Header) -> list[Trace]:
     }
     table = read_csv(source, header, columns)
     table.labels["name"] = table.labels["name"].renamed(spell)
-    return to_traces({"kernels": table})
+    traces = to_traces({"kernels": table})
+    for trace in traces if header.has("index") and not header.has("dispatch_id") else ():
+        excuse_gaps(trace, "rocprof also counts the kernels that a `kernel:` or `gpu:` filter left out")
+    return traces

@@ -95,12 +95,11 @@ class Rocprofv3Csv:
         named = _kind(find_header(source)) if source.named else None
         found: dict[str, list[Table]] = {kind: [] for kind in _KINDS}
         # Correlation ids join files, so a kernel file on its own has no use for them in a summary.
-        joins = sum(kind in ("kernels", "counters", "calls") for _, kind in kinds) > 1
+        joins = sum(kind != "agents" for _, kind in kinds) > 1
         for file, kind in kinds:
             if kind is None:
                 raise file.cut_short("it has no header that rocprofv3 writes")
-            if kind == named or not source.brief or kind != "allocations":
-                found[kind].append(_read(file, kind, ids=joins or kind == "counters"))
+            found[kind].append(_read(file, kind, ids=joins or kind == "counters"))
         processes = by_guid({kind: stack(tables) for kind, tables in found.items()})
         return [trace for tables in processes for trace in _join(source, tables, named)]
 

@@ -61,6 +61,12 @@ def read(database: Database) -> list[Trace]:
     [(dispatches,)] = database.rows("SELECT count(*) FROM rocpd_kernel_dispatch")
     # More launch calls than kernels is a sign of lost records, which needs the calls themselves.
     brief = database.source.brief and database.count("regions", f"name {LAUNCH_SQL}") <= dispatches
+    traces = _read(database, dispatches, brief)
+    # The calls may also explain a gap in the dispatch ids.
+    return _read(database, dispatches, False) if brief and any(trace.skipped_ids for trace in traces) else traces
+
+
+def _read(database: Database, dispatches: int, brief: bool) -> list[Trace]:
     several = database.count("rocpd_info_process", "1") != 1
     guid = {"guid": "guid"} if several else {}
     kernels = None if several else _from_tables(database, brief)
