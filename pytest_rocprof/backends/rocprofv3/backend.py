@@ -107,6 +107,7 @@ class Rocprofv3Backend:
     def collect(self, request: Request) -> list[Trace]:
         from ...readers import read_traces
         from ...readers.ranges import call_times
+        from ...readers.validation import excuse_shared_ids
 
         output, spool = request.folder / _OUTPUT, request.folder / _SPOOL
         if spool.is_symlink():
@@ -117,6 +118,7 @@ class Rocprofv3Backend:
         traces = list(read_traces(output))
         for trace in traces:
             trace.devices = {key: replace(d, **cards.get(d.card, {})) for key, d in trace.devices.items()}
+            excuse_shared_ids(trace)
             trace.versions.update(versions)
             trace.serialised |= bool(request.counters)
             if (table := trace.dispatches).start_ns is not None and table.queued_ns is None:
