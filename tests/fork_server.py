@@ -2,7 +2,7 @@
 
 Importing pytest, NumPy, SciPy and this package is most of the cost of a short-lived process. A server imports them
 once and forks for each command. The command forks a copy of itself before it does anything else, and that copy forks
-each measuring process. The command then adopts the process, so it waits for it, signals it and kills it as usual.
+each measuring process and xdist worker. The command adopts them, so it waits for, signals and kills them as usual.
 
 A fork differs from a new interpreter in that the imports are done, the hash seed and memory addresses are the
 server's, /proc shows the server's command line and environment, and modules are not torn down at exit. A test that
@@ -40,6 +40,7 @@ _OUR_MODULES = re.compile(
 _IMPORTED = {"sitecustomize", "pytest_rocprof", *(name.partition(".")[0] for name in _LIBRARIES)}
 _LAUNCHER = Path(__file__).resolve().with_name("standin") / "launcher.py"
 _STANDIN_SCRIPT = re.compile(rf'#!/bin/sh\ncase .*\nexec \S+ -SE "{re.escape(str(_LAUNCHER))}" "(.*)" "\$0" "\$@"\n')
+_XDIST_WORKER = ["-u", "-c", "import sys;exec(eval(sys.stdin.readline()))"]
 _PR_SET_CHILD_SUBREAPER = 36
 _MESSAGE_BYTES = 2**17
 
@@ -131,7 +132,7 @@ class _Server:
             self._exit(status)
 
     def _python(self, command, environment):
-        _, flag, program, *arguments = command
+        flag, program, *arguments = command[2:] if command[1] == "-u" else command[1:]
         _set_environment(environment)
         path = dict.fromkeys([*map(os.path.abspath, _python_path(environment)), *self._installed])
         sys.path[:] = [os.getcwd() if flag == "-m" else "", *path]
@@ -160,7 +161,8 @@ class _Server:
     def _can_fork(self, command, environment):
         if _standin_folder(command[0]) and "--" in command:
             command = command[command.index("--") + 1 :]
-        known = command[:3] in ([sys.executable, "-c", self._bootstrap], [sys.executable, "-m", "pytest"])
+        programs = (["-c", self._bootstrap], ["-m", "pytest"], _XDIST_WORKER)
+        known = any(command[: 1 + len(words)] == [sys.executable, *words] for words in programs)
         return known and starts_alike(self._environment, environment)
 
     def _fork_children(self):
@@ -224,7 +226,8 @@ def _preload():
             with contextlib.suppress(ImportError):
                 importlib.import_module(module.name)
     _remember_entry_points()
-    _warm_up_pytest()
+    _remember_maps()
+    _prepare_pytest()
     gc.freeze()
     gc.enable()
 
@@ -238,16 +241,28 @@ def _remember_entry_points():
     )
 
 
-def _warm_up_pytest():
-    """A first session imports pytest's own plugins and fills its caches."""
-    import pytest
+def _remember_maps():
+    """Until HIP is loaded, each round looks for it in /proc/self/maps, which the server's libraries make long."""
+    libraries = importlib.import_module("pytest_rocprof.backends.libraries")
+    open_maps, open_status = libraries._open_maps, functools.partial(io.FileIO, "/proc/self/status")
 
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-        patch.setenv("PYTEST_ADDOPTS", "")
-        patch.setattr(sys, "stdout", io.StringIO())
-        Path(folder, "pytest.ini").touch()
-        pytest.main([folder, "-s", "-p", "no:unraisableexception"])
+    @functools.cache
+    def read_maps(size_of_libraries):
+        with open_maps() as file:
+            return file.read()
+
+    def open_remembered():
+        with open_status() as file:
+            return io.BytesIO(read_maps(re.search(rb"VmLib:.*", file.read())[0]))
+
+    libraries._open_maps = open_remembered
+
+
+def _prepare_pytest():
+    for name in sys.modules["_pytest.config"].default_plugins:
+        importlib.import_module(f"_pytest.{name}")
+    # This inspects every name in every plugin, only to warn of a fixture whose decorators are in the wrong order.
+    sys.modules["_pytest.fixtures"].FixtureManager._check_for_wrapped_fixture = lambda *_: None
 
 
 def _standin_folder(executable):

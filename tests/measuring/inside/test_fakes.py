@@ -50,6 +50,7 @@ FAKING = """
 
 @pytest.mark.parametrize("backend", ["rocprofv3", "host"])
 def test_fake_clocks_files_and_environments_do_not_reach_the_measurement(project, backend):
+    project.forked = False
     project.plugins = ["fakefs"]
     project.tests(FAKING)
     _, entries = project.measure(f"--rocprof-backend={backend}")
