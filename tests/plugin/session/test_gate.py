@@ -153,14 +153,18 @@ def test_a_baselined_test_that_is_skipped_fails_in_strict_mode_until_its_entry_i
 
 
 @pytest.mark.parametrize(
-    "conftest", ["collect_ignore = ['test_k.py']", "def pytest_collection_modifyitems(items): del items[:-1]"]
+    ("conftest", "named"),
+    [
+        ("collect_ignore = ['test_k.py']", "tests/test_k.py"),
+        ("def pytest_collection_modifyitems(items): del items[:-1]", "tests/test_k.py::test_gemm"),
+    ],
 )
-def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project, conftest):
+def test_marked_tests_that_vanish_without_the_users_filter_are_an_error(project, conftest, named):
     project.tests(name="tests/test_k.py")
     project.tests("def test_other(): pass", name="tests/test_other.py")
     rp.save(run(**{"tests/test_k.py::test_gemm": entry()}), project.folder / "gpu-baselines/ours.json")
     project.write("tests/conftest.py", conftest)
-    project.gate("tests").expect(4, "Nothing was compared", "tests/test_k.py: left out by a conftest or a plugin")
+    project.gate("tests").expect(4, "Nothing was compared", f"{named}: left out by a conftest or a plugin")
     project.gate("tests/test_other.py").expect(0, "No marked test was selected")
 
 
