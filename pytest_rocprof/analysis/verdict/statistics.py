@@ -121,12 +121,12 @@ def _beyond_the_median(
     for column in TAIL_SAMPLES:
         judged = has_tail(old, column) & has_tail(new, column, share=0.5)
         yield Statistic("p95" if column == P95 else "p99", column, judged, limit(column, TAIL_THRESHOLD))
-    if not part:
-        yield Statistic("mean", MEAN, old[:, :, COUNT].min(axis=1) > 1, limit(MEAN, 0))
-        return
     if (judged := unlike(old) & _same_launches(old, new)).any():
         thinning = np.maximum(old[:, :, THINNING].max(axis=1), new[:, :, THINNING].max(axis=1))
         yield from (Statistic("share", band, judged, limit(band, TAIL_THRESHOLD) + thinning) for band in BANDS)
+    if not part:
+        yield Statistic("mean", MEAN, old[:, :, COUNT].min(axis=1) > 1, limit(MEAN, 0))
+        return
     # More launches count when they cost more time: work that was split in two is no regression.
     before, after = _typical(old, LAUNCHES), _typical(new, LAUNCHES)
     before_ns, after_ns = before * _typical(old, MEAN), after * _typical(new, MEAN)

@@ -249,3 +249,13 @@ def test_one_jumping_test_does_not_excuse_a_steady_one_at_three_processes_a_side
 def test_fresh_runs_of_a_program_that_rounds_its_times_all_count():
     old, new = (run({"t": entry({"k": ns}, noise=0, rounds=1)}, backend="timings") for ns in (100 * US, 104.5 * US))
     assert compare_runs(old, new, Settings()).outcome == "failed"
+
+
+def test_rounds_of_unlike_size_show_a_slow_one_in_the_total():
+    def rounds(smallest, seed):
+        rng = np.random.default_rng(seed)
+        each = [Samples.of(np.repeat([smallest, 1e6, 1e7], 10) * rng.normal(1, 0.002, 30)) for _ in range(5)]
+        return Entry(tuple(Process(samples, {Kernel("k"): samples}) for samples in each))
+
+    total = judge(rounds(1e4, 0), rounds(3e4, 1)).total
+    assert (total.verdict, total.statistic) == ("regressed", "share")
