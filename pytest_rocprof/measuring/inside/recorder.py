@@ -222,7 +222,9 @@ class Recorder:
         if self._job.backend == HOST:
             # A call that was slow only because the system ran something else is no sign of a cache.
             if after.ru_nivcsw > before.ru_nivcsw and after.ru_nvcsw == before.ru_nvcsw:
-                rounds.first_cpu_ns = round((sum(after[:2]) - sum(before[:2])) * 1e9)
+                # The CPU time includes other threads and the work around the round, so it is only an upper bound.
+                start_ns, end_ns = rounds.windows[0]
+                rounds.first_cpu_ns = min(round((sum(after[:2]) - sum(before[:2])) * 1e9), end_ns - start_ns)
             empty: list[Window] = []
             for _ in range(FEWEST_ROUNDS):
                 with self._timed(empty, None):

@@ -1,4 +1,6 @@
 import functools
+import itertools
+import resource
 
 import pytest
 
@@ -208,3 +210,16 @@ def test_a_third_partys_clock_that_the_test_froze_is_named(gpu):
     gpu.now_ns = lambda: 5
     with pytest.raises(MeasureError, match="frozen or mocked the time"):
         gpu.measure(lambda profile: profile(gpu.launch, "k", 10))
+
+
+def test_cpu_time_spent_around_an_interrupted_first_call_is_not_taken_for_a_cache(gpu, monkeypatch):
+    gpu.name = "host"
+    ticks = itertools.count()
+
+    def getrusage(who):
+        """Between any two readings the process is preempted once, and its threads use 5 ms."""
+        tick = next(ticks) * (who == resource.RUSAGE_SELF)
+        return resource.struct_rusage((tick * 0.005, 0.0, *[0] * 13, tick))
+
+    monkeypatch.setattr(resource, "getrusage", getrusage)
+    assert gpu.measure(lambda profile: profile(lambda: None))[""].timed
