@@ -73,16 +73,23 @@ def checkout(ref: str, folder: Path) -> Path:
     return folder
 
 
+def in_format_1(file: Path) -> Path:
+    """A copy that every release can read. Of what format 2 added, these runs use only the means."""
+    run = json.loads(file.read_text(), object_hook=lambda members: {k: v for k, v in members.items() if k != "means"})
+    copy = file.with_suffix(".1.json")
+    copy.write_text(json.dumps({**run, "version": 1}, separators=(",", ":")))
+    return copy
+
+
 def stored(tests: int, folder: Path, earlier: Path) -> list[list[object]]:
     files = [folder / "baseline.json", folder / "current.json"]
     for seed, file in enumerate(files, 1):
         rp.save(suite(tests, seed), file)
-        # These runs use nothing that format 2 added, so both commits can read the same files.
-        file.write_text(file.read_text().replace('"version": 2', '"version": 1', 1))
+    copies = [in_format_1(file) for file in files]
     parse, rows = seconds("-c", PARSE, *files, cwd=folder), []
     for form in ("table", "json"):
-        compare = ["-m", "pytest_rocprof", "compare", *files, f"--format={form}"]
-        ours, theirs = seconds(*compare, cwd=folder), seconds(*compare, cwd=folder, code=earlier)
+        compare = ["-m", "pytest_rocprof", "compare", f"--format={form}"]
+        ours, theirs = seconds(*compare, *files, cwd=folder), seconds(*compare, *copies, cwd=folder, code=earlier)
         rows.append([tests, files[0].stat().st_size / 1e6, form, ours, theirs, ours / theirs, parse])
     return rows
 
