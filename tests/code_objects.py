@@ -146,6 +146,8 @@ def clang(*arguments, cwd, least=19):
     path, version = _clang()
     if version < least or not path.with_name("ld.lld").exists():
         pytest.skip(f"needs clang and lld, of version {least} to 22")
+    if any(str(each).endswith(".hip") for each in arguments) and not path.with_name("clang-offload-bundler").exists():
+        pytest.skip("needs clang-offload-bundler, which Debian has in clang-tools")
     done = subprocess.run([path, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
