@@ -80,7 +80,7 @@ def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: s
         if not printed:
             print(as_json(comparison))
     elif args.format == "csv":
-        tables.write_csv(_rows(comparison), [*_CSV_KEYS, *_PERCENTILES], sys.stdout)
+        tables.write_csv(_rows(comparison), [*_CSV_KEYS, *_PERCENTILES, "deciding_p_value", "looks_slower"], sys.stdout)
     else:
         print(table or comparison_summary(comparison, details=True, verbose=args.verbose, warn_only=args.warn_only))
         for line in annotations_here(comparison, root=Path.cwd(), warn_only=args.warn_only):
@@ -95,14 +95,13 @@ def present(comparison: Comparison, run: Run, args: argparse.Namespace, table: s
 
 def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
     for result in comparison.tests.values():
-        test = {"test": result.id, "test_verdict": result.verdict.value}
+        test = {"test": result.id, "test_verdict": result.verdict.value, "looks_slower": result.looks_slower}
         if result.total is None:
             yield test
-        for series in filter(None, (result.total, *result.kernels, *result.copies)):
+        for series in result.series:
             low, high = series.interval or (None, None)
-            row: dict[str, Any] = {
-                key: getattr(series, key) for key in ("kind", "name", "statistic", "change", "p_value")
-            }
+            keys = ("kind", "name", "statistic", "change", "p_value", "deciding_p_value")
+            row: dict[str, Any] = {key: getattr(series, key) for key in keys}
             for key in _PERCENTILES:
                 side, _, percentile = key.partition("_")
                 row[key] = getattr(getattr(series, side), percentile, None)

@@ -198,6 +198,21 @@ def test_a_stored_run_left_in_a_folder_of_traces_is_not_judged_in_their_place(ga
     gate("compare gpu-baselines out", 0)
     Path("out/1_kernel_trace.csv").write_text("Kernel_Name,Start_Timestamp,End_Timestamp\ngemm,1000,9000\n")
     assert "holds both a stored run" in gate("compare gpu-baselines out", 2)
+    with pytest.raises(rp.RocprofError, match="holds both a stored run"):
+        rp.load("out")
+    Path("out/1_kernel_trace.csv").unlink()
+    Path("out/bench.json").write_text('{"context": {"num_cpus": 2}, "benchmarks": [{"name": "a", "real_time": 5}]}')
+    assert "bench.json" in gate("compare gpu-baselines out", 2)
+
+
+def test_csv_has_the_series_that_failed_and_the_p_value_that_decided(gate):
+    for side, second_start in (("overlapped", 1_000_000), ("serial", 1_100_000)):
+        rows = f"a,1,1000000,1100000\nb,2,{second_start},{second_start + 100_000}\n"
+        Path(f"{side}.csv").write_text("Kernel_Name,Queue_Id,Start_Timestamp,End_Timestamp\n" + rows)
+    rows = csv.DictReader(gate("compare overlapped.csv serial.csv --format=csv", 1).splitlines())
+    [failed] = [row for row in rows if row["verdict"] == "regressed"]
+    assert (failed["kind"], round(float(failed["change"]), 2)) == ("busy", 1.0)
+    assert float(failed["deciding_p_value"]) < 0.005
 
 
 def test_tables_of_timings_are_compared_and_the_printed_command_names_their_columns(gate):
