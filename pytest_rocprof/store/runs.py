@@ -191,7 +191,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
     if isinstance(version, int) and version > VERSION:
         raise InputError(
             f"{path} has format version {version}, and this pytest-rocprof reads up to {VERSION}. "
-            "Upgrade it: pip install --upgrade pytest-rocprof"
+            "Upgrade it to the release that wrote the file."
         )
     return document
 
