@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import store
+from .loading import stored_runs
 from .model.merge import merge
 from .model.run import Run
 from .model.units import parse_duration_ns, parse_percent
@@ -31,8 +32,8 @@ def load(
     A trace is one test. With `by_range`, each outermost range name is a test and each repetition a round.
     A table of timings needs its `key_columns` and `time_columns`, and a `time_unit` unless it states one.
     """
-    if stored := store.find_runs(Path(path)):
-        return merge(store.read_folder(Path(path), stored).values())
+    if stored := stored_runs(Path(path)):
+        return merge(stored.values())
     from .readers.runs import read_run
     from .readers.timings import Columns
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import store
-from ..errors import UsageError
+from ..loading import stored_runs
 from ..model.merge import merge
 from ..model.run import Run
 
@@ -28,11 +27,8 @@ def read_runs(
     """Read each file once, however often it is named. If a folder holds `output`, that file is left out."""
     runs: dict[Path, Run] = {}
     for path in paths:
-        stored = store.find_runs(path)
-        files = [file for file in stored if file == path or not output or file.resolve() != output.resolve()]
-        if files:
-            _refuse_traces_beside(path, stored)
-            runs |= {file.resolve(): run for file, run in store.read_folder(path, files).items()}
+        if stored := stored_runs(path, leave_out=output):
+            runs |= {file.resolve(): run for file, run in stored.items()}
         elif path.resolve() not in runs:
             runs[path.resolve()] = read_trace(path, by_range=by_range, columns=columns)
     return list(runs.values())
@@ -48,16 +44,3 @@ def read_trace(path: Path, *, by_range: bool, columns: Columns | None = None) ->
 
     with progress_bar() as progress:
         return read_run(path, by_range=by_range, progress=progress, columns=columns)
-
-
-def _refuse_traces_beside(path: Path, stored: list[Path]) -> None:
-    """A stored run that was left in a folder of new traces would be judged in their place."""
-    if not path.is_dir() or {file for file in path.rglob("*") if file.is_file()} <= set(stored):
-        return
-    from ..readers import trace_files
-
-    for trace in trace_files(path):
-        raise UsageError(
-            f"{path} holds both a stored run, {stored[0]}, and a trace, {trace}. One of them may be left over from an "
-            "earlier job. Delete that one, or name the files to use."
-        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,14 @@ from . import google_benchmark, table
 from .table import Columns
 from .timing import Timing
 
-__all__ = ["BACKEND", "Columns", "read_timings"]
+__all__ = ["BACKEND", "Columns", "benchmark_files", "read_timings"]
 
 #: The backend of these runs. A program's own times are never compared with a profiler's.
 BACKEND = "timings"
 #: A year. Anything longer is a sentinel or has the wrong unit.
 _LONGEST_NS = 3e16
+#: A file of any other kind, such as a log, can be empty with nothing wrong.
+_DATA_SUFFIXES = {".json", ".csv", ".tsv"}
 
 
 def read_timings(path: Path, columns: Columns | None = None) -> Run | None:
@@ -34,17 +36,31 @@ def read_timings(path: Path, columns: Columns | None = None) -> Run | None:
     """
     runs: dict[str, Run] = {}
     with reading(path):
-        for file in files_at(path):
-            source = Source(file, named=file == path)
+        sources = [Source(file, named=file == path) for file in files_at(path)]
+        for source in sources:
             timings = table.read(source, columns) if columns else google_benchmark.read(source)
             if timings is not None:
-                runs[str(file)] = _to_run(timings, source.warnings)
+                runs[str(source.path)] = _to_run(timings, source.warnings)
+        _refuse_empty_files(sources, {Path(file).suffix for file in runs} & _DATA_SUFFIXES)
     if not runs:
         if columns:
             raise InputError(f"{path}: no file here has a table with the columns {columns}. Check their names.")
         return None
     check_repeats([Repeat(file, 0, _medians(run)) for file, run in runs.items()], profiled=False)
     return merge(runs.values())
+
+
+def benchmark_files(path: Path) -> list[Path]:
+    """The files at `path` that start like Google Benchmark's JSON."""
+    with reading(path):
+        return [file for file in files_at(path) if google_benchmark.accepts(Source(file, named=False))]
+
+
+def _refuse_empty_files(sources: Iterable[Source], suffixes: Collection[str]) -> None:
+    """A program that crashes leaves its file empty. Skipping it would judge the other files in its place."""
+    for source in sources:
+        if source.path.suffix in suffixes and not source.head.strip():
+            raise source.error("it is empty, so the program that wrote it did not finish. Run it again, or delete it.")
 
 
 def _to_run(timings: Mapping[str, Timing], warnings: list[str]) -> Run:

@@ -106,6 +106,15 @@ def test_refused_with_the_cause(tmp_path, text, message):
         rp.load(tmp_path / "out.json")
 
 
+def test_the_empty_file_of_a_crashed_run_is_not_passed_over(tmp_path):
+    write(tmp_path / "1.json", {"name": "a", "real_time": 5})
+    (tmp_path / "stderr.log").touch()
+    assert list(rp.load(tmp_path).tests) == ["a"]
+    (tmp_path / "2.json").touch()
+    with pytest.raises(InputError, match=r"2\.json: it is empty"):
+        rp.load(tmp_path)
+
+
 def test_a_trace_in_the_same_folder_comes_first_and_summary_says_what_to_use(tmp_path, capsys):
     path = write(tmp_path / "out.json", {"name": "a", "real_time": 5})
     assert cli.main(["summary", str(path)]) == 2
