@@ -26,6 +26,10 @@ class Device:
         """The opencl, torch and host backends can measure on a CPU, whose architecture is as `uname -m` gives it."""
         return self.architecture.lower().startswith(_CPU_ARCHITECTURES)
 
+    @property
+    def processor(self) -> str:
+        return "CPU" if self.is_cpu else "GPU"
+
     def __str__(self) -> str:
         details = [self.architecture, f"{self.compute_units} CUs" if self.compute_units else ""]
         known = ", ".join(filter(None, details))

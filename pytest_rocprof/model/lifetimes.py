@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .device import Device
 from .trace import Trace, Window
 
 
@@ -48,3 +49,9 @@ def job_numbers(traces: Sequence[Trace]) -> list[int]:
         numbers[position], reach[job] = job, max(reach.get(job, life.end_ns), life.end_ns)
         folders.update({(job, device): folder for device in devices})
     return numbers
+
+
+def processor_of(traces: Sequence[Trace]) -> str:
+    """What to call the devices of these traces: "CPU" if all are known to be CPUs, and otherwise "GPU"."""
+    kinds = {device.processor for trace in traces for device in trace.devices.values() or [Device()]}
+    return "CPU" if kinds == {"CPU"} else "GPU"

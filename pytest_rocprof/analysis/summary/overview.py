@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.lifetimes import origin_ns
+from ...model.lifetimes import origin_ns, processor_of
 from ...model.run import Counter
 from ...model.trace import Spans, Trace, Window
 from ..bottleneck import classify
@@ -82,6 +82,8 @@ class Summary:
     gpus: tuple[Gpu, ...]
     copies: tuple[Copies, ...]
     warnings: tuple[str, ...]
+    #: "GPU", or "CPU" for a timeline that was measured on one.
+    processor: str = "GPU"
 
     @property
     def calls(self) -> int:
@@ -93,7 +95,8 @@ class Summary:
         others = {name: [asdict(row) for row in getattr(self, name)] for name in ("groups", "gpus", "copies")}
         for gpu in others["gpus"]:
             del gpu["source"]
-        return {**vars(self), "kernels": kernels, **others, "warnings": list(self.warnings)}
+        own = {name: value for name, value in vars(self).items() if name != "processor"}
+        return {**own, "kernels": kernels, **others, "warnings": list(self.warnings)}
 
 
 def summarise(
@@ -141,6 +144,7 @@ def summarise(
         gpus=tuple(gpus),
         copies=_copies([trace.copies for trace in traces if trace in main or trace.copies.totals]),
         warnings=_warnings(traces, serialised),
+        processor=processor_of(main),
     )
 
 

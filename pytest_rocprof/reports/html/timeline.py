@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.lifetimes import job_numbers, origin_ns
+from ...model.lifetimes import job_numbers, origin_ns, processor_of
 from ...model.rounds import groups
 from ...model.trace import Ints, Spans, Trace
 from ..text import clip, printable
@@ -61,8 +61,8 @@ def prefix(position: int, traces: Sequence[Trace]) -> str:
     return f"P{position + 1} " if len(traces) > 1 else ""
 
 
-def gpu_name(device: int | None) -> str:
-    return "GPU" if device is None else f"GPU {device}"
+def device_name(trace: Trace, device: int | None) -> str:
+    return processor_of([trace]) + ("" if device is None else f" {device}")
 
 
 def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], process: str) -> Iterator[_Lane]:
@@ -76,7 +76,7 @@ def _lanes(trace: Trace, kernels: Mapping[str, tuple[str, str]], process: str) -
         queues = list(groups(queue[timed[on_device]]))
         for position, (_, on_queue) in enumerate(queues, 1):
             rows = timed[on_device[on_queue]]
-            gpu = process + gpu_name(None if table.device is None else number)
+            gpu = process + device_name(trace, None if table.device is None else number)
             label = f"{gpu} queue {position}" if len(queues) > 1 else gpu
             start_ns = table.start_ns[rows]
             yield _Lane(label, gpu, names, table.kernel[rows], start_ns, table.end_ns[rows] - start_ns)

@@ -37,7 +37,7 @@ def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
     origins = timeline.origins(main)
     named, gaps = [], []
     for gpu, position in zip(summary.gpus, positions, strict=True):
-        label = timeline.prefix(position, main) + timeline.gpu_name(gpu.device)
+        label = timeline.prefix(position, main) + timeline.device_name(main[position], gpu.device)
         named.append((label, gpu))
         gaps += [(label, gpu, gap, gap.start_ns - origins[position]) for gap in gpu.gaps]
     gaps = sorted(gaps, key=lambda each: -each[2].length_ns)[:_GAPS_SHOWN]
@@ -56,7 +56,12 @@ def render(summary: Summary, traces: Sequence[Trace], name: str) -> str:
         timeline=lanes,
         legend=sorted({kind for _, kind in lanes["names"]}) if lanes else [],
         hot_spots=hot_spots,
-        tables=[_groups(summary), _gpus(named), _gaps(gaps, short), _copies(summary)],
+        tables=[
+            _groups(summary),
+            _gpus(named, summary.processor),
+            _gaps(gaps, short, summary.processor),
+            _copies(summary),
+        ],
     )
 
 
@@ -64,7 +69,7 @@ def _tiles(summary: Summary) -> list[tuple[str, str]]:
     tiles = [("Kernel time", "not recorded" if summary.total_ns is None else format_ns(summary.total_ns))]
     tiles += [("Dispatches", f"{summary.calls:,}"), ("Kernels", f"{len(summary.kernels):,}")]
     if span_ns := sum(gpu.span_ns for gpu in summary.gpus):
-        tiles.append(("GPU busy", f"{sum(gpu.busy_ns for gpu in summary.gpus) / span_ns:.1%}"))
+        tiles.append((f"{summary.processor} busy", f"{sum(gpu.busy_ns for gpu in summary.gpus) / span_ns:.1%}"))
     if summary.groups:
         largest = max(summary.groups, key=lambda group: group.share)
         tiles.append(("Largest group", f"{largest.name}, {largest.share:.0%}"))
@@ -136,7 +141,7 @@ def _groups(summary: Summary) -> Table:
     return Table("Groups", ["Group", "Calls", "Total", "Gain", "Share"], items, remark)
 
 
-def _gpus(gpus: Sequence[tuple[str, Gpu]]) -> Table:
+def _gpus(gpus: Sequence[tuple[str, Gpu]], processor: str) -> Table:
     communicates = any(gpu.communication_ns for _, gpu in gpus)
     items = []
     for name, gpu in gpus:
@@ -149,11 +154,11 @@ def _gpus(gpus: Sequence[tuple[str, Gpu]]) -> Table:
         "The span runs from the first kernel to the last. Busy is time with a kernel running, and overlap with two or "
         "more." + " Communication is time in collectives; it is exposed while no other kernel runs." * communicates
     )
-    columns = ["GPU", "Span", *["Communication", "Exposed"] * communicates, "Overlap", "Busy", "Share"]
+    columns = [processor, "Span", *["Communication", "Exposed"] * communicates, "Overlap", "Busy", "Share"]
     return Table("Busy time", columns, items, remark, "roomy" * communicates)
 
 
-def _gaps(gaps: Sequence[tuple[str, Gpu, Gap, int]], short: Mapping[str, str]) -> Table:
+def _gaps(gaps: Sequence[tuple[str, Gpu, Gap, int]], short: Mapping[str, str], processor: str) -> Table:
     """Each gap comes with its GPU's name, its GPU, and its start on the timeline."""
     items = []
     for position, (name, gpu, gap, at_ns) in enumerate(gaps):
@@ -161,8 +166,8 @@ def _gaps(gaps: Sequence[tuple[str, Gpu, Gap, int]], short: Mapping[str, str]) -
         cells = [page.duration(at_ns), page.duration(gap.length_ns), page.share(fraction)]
         line = Line(name, f"after {short[gap.after]}, before {short[gap.before]}", cells, graphic=page.bar(fraction))
         items.append(Item(line, f"gap-{position}"))
-    remark = "Times in which no kernel ran on a GPU. Each links to its place in the timeline."
-    return Table("Longest gaps", ["GPU", "At", "Idle for", "Of the span"], items, remark)
+    remark = f"Times in which no kernel ran on a {processor}. Each links to its place in the timeline."
+    return Table("Longest gaps", [processor, "At", "Idle for", "Of the span"], items, remark)
 
 
 def _copies(summary: Summary) -> Table:

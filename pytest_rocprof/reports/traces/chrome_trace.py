@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.lifetimes import job_numbers, lifetime
+from ...model.lifetimes import job_numbers, lifetime, processor_of
 from ...model.names import shorten
 from ...model.rounds import groups
 from ...model.trace import Dispatches, Ints, Spans, Trace
@@ -113,7 +113,7 @@ def _write_process(writer: _Writer, trace: Trace, title: str) -> None:
     kernels, copies = dict(_split(table.device, timed)), dict(_split(trace.copies.device, np.arange(len(trace.copies))))
     for device in dict.fromkeys([*kernels, *copies]):
         kind = f", {trace.devices[device]}" if device is not None and device in trace.devices else ""
-        writer.part(f"{title}: GPU{'' if device is None else f' {device}'}{kind}")
+        writer.part(f"{title}: {processor_of([trace])}{'' if device is None else f' {device}'}{kind}")
         if device in kernels:
             _write_kernels(writer, table, kernels[device])
         if device in copies:

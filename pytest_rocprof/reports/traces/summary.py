@@ -10,7 +10,7 @@ from ...model.units import format_ns, plural
 from .tables import CALLS, DURATIONS, SIZE, TOTAL, Column, count, table
 
 _share = "{:.1%}".format
-_SHARE, _PID, _GPU = Column("share", "Share", _share), Column("pid", "Process", str), Column("device", "GPU", str)
+_SHARE, _PID = Column("share", "Share", _share), Column("pid", "Process", str)
 _GAPS = 5
 #: With more counters than this, each gets a row instead of a column.
 _COUNTERS_ACROSS = 4
@@ -35,9 +35,9 @@ def _heading(summary: Summary) -> str:
     text = f"{plural(summary.calls, 'dispatch')} of {plural(len(summary.kernels), 'kernel')}"
     if summary.processes > 1:
         text += f" in {plural(summary.processes, 'process')}"
-    return text + (
-        ", with no timestamps" if summary.total_ns is None else f": {format_ns(summary.total_ns)} of GPU time"
-    )
+    if summary.total_ns is None:
+        return f"{text}, with no timestamps"
+    return f"{text}: {format_ns(summary.total_ns)} of {summary.processor} time"
 
 
 def _groups(summary: Summary) -> Iterator[str]:
@@ -52,7 +52,7 @@ def _gpus(summary: Summary, short: Mapping[str, str]) -> Iterator[str]:
         return
     pids = {gpu.pid for gpu in summary.gpus} - {None}
     process = _PID if len(pids) == summary.processes else Column("source", "File")
-    place = [process, _GPU] if summary.processes > 1 else [_GPU]
+    place = [*[process] * (summary.processes > 1), Column("device", summary.processor, str)]
     times = [Column(f"{title.lower()}_ns", title, format_ns) for title in ("Span", "Busy", "Overlap")]
     columns = [*place, Column("dispatches", "Dispatches", count), *times[:2], Column("busy_share", "Busy %", _share)]
     columns.append(times[2])

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -293,3 +294,15 @@ def test_counters_that_are_all_zero_are_warned_of(gate, tmp_path, misses):
     path = formats.counter_csv(tmp_path, {"SQ_WAVES": 4, "GL2C_HIT": 0, "GL2C_MISS": misses})
     warnings = gate("summary", path, "--format=json")["warnings"]
     assert any("read zero" in warning for warning in warnings) == (not misses)
+
+
+def test_a_timeline_from_a_cpu_does_not_speak_of_a_gpu(gate, tmp_path):
+    formats.kernel_csv(tmp_path / "in")
+    formats.agent_csv(tmp_path / "in", architecture="x86_64")
+    timeline, page = tmp_path / "timeline.json", tmp_path / "page.html"
+    gate("convert", tmp_path / "in", "--format=chrome", "-o", timeline)
+    gate("report", timeline, "-o", page)
+    assert "of CPU time" in gate("summary", timeline)
+    shown = re.sub(r"<(script|style)>.*?</\1>", "", page.read_text(), flags=re.DOTALL)
+    assert "CPU busy" in shown
+    assert not re.findall(r".{,30}GPU.{,30}", gate("summary", timeline) + timeline.read_text() + shown)
