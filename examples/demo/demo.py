@@ -48,7 +48,7 @@ def step(title: str, folder: Path, *options: str) -> int:
         **os.environ,
         "POCL_MAX_PTHREAD_COUNT": "1",
         "POCL_CPU_MAX_CU_COUNT": "1",
-        "PYTEST_ADDOPTS": "-p no:asyncio",
+        "PYTEST_ADDOPTS": "-p no:asyncio -p no:run-parallel",
     }
     environment.pop("GITHUB_ACTIONS", None)
     command = [sys.executable, "-m", "pytest", "-q", *options]
