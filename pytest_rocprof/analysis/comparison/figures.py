@@ -26,8 +26,9 @@ _RATES = {"flops": ("TFLOP/s", 1e-3), "bytes": ("GB/s", 1.0), "items": ("items/s
 _NOTABLE_RISE = 0.5
 
 
-def throughput(old: Entry, new: Entry, total: Series) -> dict[str, tuple[float | None, float | None]]:
-    sides = (old.criteria.work or new.criteria.work, total.before), (new.criteria.work, total.after)
+def throughput(old: Entry, new: Entry, time: Series) -> dict[str, tuple[float | None, float | None]]:
+    """`time` is the busy time where kernels overlap, and otherwise the total."""
+    sides = (old.criteria.work or new.criteria.work, time.before), (new.criteria.work, time.after)
     rates = {}
     for name, (unit, scale) in _RATES.items():
         before, after = (
@@ -50,7 +51,7 @@ def speedup(old: Entry, new: Entry) -> Speedup | None:
 
 
 def _log_speedups(entry: Entry) -> Floats:
-    medians = [(p.reference.median, p.total.median) for p in entry.processes if p.reference]
+    medians = [(p.reference.median, (p.busy or p.total).median) for p in entry.processes if p.reference]
     return np.log([max(reference, 1) / max(subject, 1) for reference, subject in medians])
 
 
@@ -69,11 +70,11 @@ def _host_times(entry: Entry) -> list[float]:
     return [process.host.median for process in entry.processes if process.host]
 
 
-def figures(old: Entry, new: Entry, total: Series, copies: Sequence[Series]) -> dict[str, tuple[str, str]]:
+def figures(old: Entry, new: Entry, time: Series, copies: Sequence[Series]) -> dict[str, tuple[str, str]]:
     before = _figures(old, {copy.name: copy.before for copy in copies})
     after = _figures(new, {copy.name: copy.after for copy in copies})
     rates = {
-        unit: (number(a) if a else "", number(b) if b else "") for unit, (a, b) in throughput(old, new, total).items()
+        unit: (number(a) if a else "", number(b) if b else "") for unit, (a, b) in throughput(old, new, time).items()
     }
     return rates | {label: (before.get(label, ""), after.get(label, "")) for label in {**after, **before}}
 

@@ -106,7 +106,7 @@ def sample_of(test_id: str, name: str, ranks: Sequence[Rank], spec: Spec, traces
     process = replace(process, readings={**readings, **process.readings})
     if rounds.reference:
         reference = _Series(f"the reference of {label}", ranks, traces, lambda rank: rank.rounds.reference, KEEP_ALL)
-        process = replace(process, reference=reference.process(reference.checked_parts()).total)
+        process = replace(process, reference=reference.process(reference.checked_parts()).busy)
     warnings += [warning for part in parts for warning in part.trace.warnings]
     if process.rounds < FEWEST_ROUNDS:
         warnings.append(f"Only {plural(process.rounds, 'round')} in each process; more would steady the verdict.")

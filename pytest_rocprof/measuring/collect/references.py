@@ -53,6 +53,6 @@ def _joined(subject: Outcome, reference: Outcome | None, min_speedup: float | No
         if min_speedup:
             return Outcome(error=f"--min-speedup cannot be checked, because {why}")
         return replace(subject, warnings=(f"No speed-up is shown, because {why}",)) if reference else subject
-    total = reference.samples[""].entry.processes[0].total
-    entry = replace(entry, processes=tuple(replace(process, reference=total) for process in entry.processes))
+    theirs = reference.samples[""].entry.processes[0]
+    entry = replace(entry, processes=tuple(replace(p, reference=theirs.busy or theirs.total) for p in entry.processes))
     return replace(subject, samples={"": subject.samples[""]._replace(entry=entry)})

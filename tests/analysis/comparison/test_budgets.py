@@ -178,3 +178,12 @@ def test_the_reference_is_never_gated():
 
 def test_min_speedup_without_a_timed_reference_is_an_error():
     assert check(held_to(entry(GEMM), min_speedup=1.1)).outcome == "error"
+
+
+def test_speed_up_and_throughput_count_the_time_of_overlapping_kernels_once():
+    serial = held_to(beside_reference([1] * 5), min_speedup=1.5, work={"flops": 1e8})
+    overlapping = [replace(p, busy=Samples.of(p.total.ns / 2)) for p in serial.processes]
+    result = check(replace(serial, processes=tuple(overlapping))).tests["t"]
+    assert (result.verdict, result.speedup.value) == ("unchanged", pytest.approx(2, rel=1e-3))
+    assert result.throughput["TFLOP/s"][1] == pytest.approx(2 * check(serial).tests["t"].throughput["TFLOP/s"][1], 1e-3)
+    assert result.figures["TFLOP/s"][1].startswith("1.66")

@@ -6,6 +6,9 @@ import pytest
 
 import pytest_rocprof as rp
 from pytest_rocprof.errors import MeasureError
+from pytest_rocprof.extend import Device
+from pytest_rocprof.measuring.collect.entries import Outcome, Sample
+from pytest_rocprof.measuring.collect.references import with_references
 from pytest_rocprof.measuring.ipc.job import Job, Precedent
 from pytest_rocprof.model.rounds import KernelFilter
 
@@ -223,3 +226,20 @@ def test_cpu_time_spent_around_an_interrupted_first_call_is_not_taken_for_a_cach
 
     monkeypatch.setattr(resource, "getrusage", getrusage)
     assert gpu.measure(lambda profile: profile(lambda: None))[""].timed
+
+
+def test_a_reference_whose_kernels_overlap_is_timed_by_its_busy_time(gpu):
+    def two_streams():
+        gpu.launch("a", 1000)
+        gpu._busy_until_ns = 0
+        gpu.launch("b", 1000)
+
+    def test(profile):
+        profile.case("it", reference=two_streams).measure(gpu.launch, "k", 10)
+        profile.case("theirs").measure(two_streams)
+
+    entries = gpu.measure(test)
+    outcomes = {name: Outcome({"": Sample(entry, Device())}) for name, entry in entries.items()}
+    in_a_program = with_references(outcomes, {"it": "theirs"}, None)["it"].samples[""].entry
+    for entry in (entries["it"], in_a_program):
+        assert entry.processes[0].reference.median == pytest.approx(1000_000, rel=0.01)
