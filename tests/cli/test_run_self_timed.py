@@ -161,3 +161,9 @@ def test_google_benchmark_is_gated_and_later_runs_measure_only_the_suspect(run):
     skipping = ["sh", "-c", 'echo "$0" > "$BENCHMARK_OUT"', json.dumps(skipped)]
     assert "skipped all its benchmarks" in run(2, "--google-benchmark", "--", *skipping)
     assert "found no timings" in run(2, "--google-benchmark", "--", "true")
+
+
+def test_a_skipped_benchmark_is_listed_though_no_baseline_holds_it(run):
+    Path("times.csv").write_text("name,ours_us,theirs_us\na,1,2\nb,nan,2\n")
+    options = ["--key-column=name", "--time-column=ours_us", "--time-column=theirs_us", "--reference=theirs_us"]
+    assert "Not gated:\n  ours_us[name=b]: skipped" in run(0, *options, "--min-speedup=1.5", "--", "cat", "times.csv")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ...model.run import IDLE_SHARD, Entry, Run, enclosing
+from ...model.run import IDLE_SHARD, TIMINGS, Entry, Run, enclosing
 from ...model.units import plural
 
 #: Calls of `do_bench` that would have one name are numbered.
@@ -50,7 +50,9 @@ def skipped(baseline: Run, current: Run, matched: Mapping[str, str]) -> dict[str
 def ungated_tests(baseline: Run, current: Run) -> dict[str, str]:
     """The tests that gave nothing to gate. A skipped module or folder counts only if the baseline has tests in it."""
     held = _held(baseline)
-    return {key: why for key, why in current.ungated.items() if "::" in key or key in held}
+    return {
+        key: why for key, why in current.ungated.items() if "::" in key or key in held or current.backend == TIMINGS
+    }
 
 
 def idle_shard(baseline: Run, current: Run) -> str:
