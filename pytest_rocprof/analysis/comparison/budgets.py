@@ -92,9 +92,9 @@ def _too_little_speedup(entry: Entry, speedup: Speedup | None, settings: Setting
         yield Objection(Verdict.ERROR, "It has a min_speedup, but no reference was timed. Give the case reference=.")
     elif (low := speedup.interval[0]) < least:
         high = speedup.interval[1]
-        reason = (
-            f"It is {speedup.value:.3g}x as fast as its reference ({low:.3g}x to {high:.3g}x), and must be {least:g}x."
-        )
+        digits = 4 if abs(speedup.value / least - 1) < 0.01 else 3
+        value, lowest, highest = (f"{each:.{digits}g}x" for each in (speedup.value, low, high))
+        reason = f"It is {value} as fast as its reference ({lowest} to {highest}), and must be {least:g}x."
         if high < least:
             yield Objection(Verdict.REGRESSED, reason, _FIXED_LIMIT, fixed=True)
         else:

@@ -187,3 +187,8 @@ def test_speed_up_and_throughput_count_the_time_of_overlapping_kernels_once():
     assert (result.verdict, result.speedup.value) == ("unchanged", pytest.approx(2, rel=1e-3))
     assert result.throughput["TFLOP/s"][1] == pytest.approx(2 * check(serial).tests["t"].throughput["TFLOP/s"][1], 1e-3)
     assert result.figures["TFLOP/s"][1].startswith("1.66")
+
+
+def test_a_narrow_miss_of_min_speedup_is_given_with_enough_digits_to_show():
+    (reason,) = check(beside_reference([1.098] * 10, 1.1)).tests["t"].reasons
+    assert reason.startswith("It is 1.098x as fast")
