@@ -6,7 +6,6 @@ A plain run checks cases too, so this imports nothing heavy.
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Real
@@ -20,6 +19,8 @@ from ..model.units import parse_bytes, parse_choice, parse_count, parse_duration
 from .options import MARKER
 
 _Parse = Callable[[Any, str], Any]
+#: It fits a 32-bit float, to which NumPy converts it when the other number is one.
+_LARGEST = 1e38
 _CASE_ONLY = ("reference", "min_speedup")
 _CASE_ARGUMENTS = (*WORK, "threshold", "kernels", "exclude", *_CASE_ONLY)
 
@@ -78,7 +79,7 @@ def _texts(value: Any, what: str) -> tuple[str, ...]:
 
 
 def _amount(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < sys.float_info.max:
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < _LARGEST:
         raise UsageError(f"{what} must be a number above zero, not {value!r:.100}.")
     return float(value)
 

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from pytest_rocprof.errors import UsageError
@@ -109,3 +110,8 @@ def test_marker_arguments_are_parsed_and_the_last_marker_wins(request):
     assert list(criteria.counter_limits.values()) == [(0.05, None), (None, 0.1), (0.01, 0.01)]
     assert (spec.keep.include, spec.warmup, spec.rounds, spec.timeout_s) == (("Cijk*",), 0, None, 120)
     assert (criteria.work, criteria.gate, spec.cold_cache) == ({"flops": 2e9}, ("host", "memory"), True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_work_may_be_a_numpy_number(profile):
+    profile.case("m", flops=np.int64(4096) ** 3, bytes=np.float32(4e6))
