@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
@@ -97,9 +97,16 @@ class GpuProfile:
         self._names.add(name)
         recorder = self._recorder()
         turns = recorder.call_turns(name, case, reference, has_setup=setup is not None) if recorder else ONCE
+        watching = recorder.watching(name) if recorder else nullcontext()
+
+        async def awaited() -> Any:
+            __tracebackhide__ = True
+            with watching:
+                return await repeat_async(turns, cast("Any", call), setup)
+
         if inspect.iscoroutinefunction(call):
-            return cast("_Result", repeat_async(turns, call, setup))
-        with diverted(None):  # A do_bench inside the call is no measurement of its own.
+            return cast("_Result", awaited())
+        with watching, diverted(None):  # A do_bench inside the call is no measurement of its own.
             return repeat(turns, call, setup)
 
     @contextmanager

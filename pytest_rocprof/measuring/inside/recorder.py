@@ -14,6 +14,7 @@ from ...errors import RocprofError, UsageError
 from ...model.clock import boot_ns, monotonic_ns
 from ...model.run import HOST
 from ...model.trace import Window
+from ...model.units import plural
 from ..ipc.journal import Recorded, Rounds
 from ..ipc.spec import Case, Spec, entry_id
 from . import fakes
@@ -41,6 +42,10 @@ _CALL_FAILED = (
     "Restore its state before each round, with gpu_profile.measure(function, setup=reset)."
 )
 _REFERENCE_FAILED = "the reference{of} raised {error}\nIt is called with no arguments, and only while measuring."
+_STOPPED = (
+    "the measurement{of} stopped after {rounds}, with {error}\n"
+    "If setup= raised that, make it work any number of times, as it is called before each round."
+)
 _CLOCK_STOPPED = (
     "the {backend} backend's clock stood still during a round, so the test has probably frozen or mocked the time. "
     "Freeze it only outside the measured call, or have the backend bind its clock when it is imported."
@@ -83,7 +88,19 @@ class Recorder:
 
     def repeat(self, name: str, call: Callable[[], _Result], setup: Hook = None, case: Case | None = None) -> _Result:
         """Warm a call up and measure it. Returns its first result."""
-        return repeat(self.call_turns(name, case, has_setup=setup is not None), call, setup)
+        turns = self.call_turns(name, case, has_setup=setup is not None)
+        with self.watching(name):
+            return repeat(turns, call, setup)
+
+    @contextmanager
+    def watching(self, name: str) -> Iterator[None]:
+        """Goes around all of a call's turns, so that rounds which an exception cut short are never used."""
+        try:
+            yield
+        except Exception as error:
+            if not self._in_reference and (windows := self._measurements[name].windows):
+                self._refuse(_STOPPED.format(of=_of(name), rounds=plural(len(windows), "round"), error=_summary(error)))
+            raise
 
     def body_turns(self) -> Turns:
         """Repeat the whole body, unless its first run measures something itself, or starts ranks that do."""
@@ -266,8 +283,7 @@ class Recorder:
         except BaseException as error:
             # If the subject's first call fails, the test is simply broken, and the ordinary run will say so.
             if failure and (windows or self._in_reference):
-                summary = f"{type(error).__name__}: " + str(error).partition("\n")[0][:300]
-                self._refuse(failure.format(of=name and f' of "{name}"', round=len(windows) + 1, error=summary))
+                self._refuse(failure.format(of=_of(name), round=len(windows) + 1, error=_summary(error)))
             raise
         finally:
             self._open_rounds -= 1
@@ -331,6 +347,14 @@ def _child_cpu_s() -> float:
     """The CPU time of the child processes that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def _of(name: str) -> str:
+    return name and f' of "{name}"'
+
+
+def _summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: " + str(error).partition("\n")[0][:300]
 
 
 def _used_twice(name: str) -> str:

@@ -28,6 +28,8 @@ def repeat(turns: Turns, call: Callable[[], _Result], setup: Hook = None) -> _Re
             result = reference() if reference else call()
         if inspect.iscoroutine(result):
             result.close()
+            if reference:
+                raise UsageError("the reference is async, so the subject must be too. Await case.measure(function).")
             raise UsageError("the measured function returned a coroutine. Pass the async function itself, and await.")
         first = first or [result]  # type: ignore[list-item]
         del result

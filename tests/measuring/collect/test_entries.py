@@ -200,6 +200,7 @@ def changed_settings(profile, work):
         (lambda p, work: [p.case("it").measure(work) for _ in "ab"], '"it" is used for two measurements'),
         (lambda p, work: (p.case("it"), work()), '"it" was never measured'),
         (lambda p, work: (p.case("it", reference=work, min_speedup=2), p(work)), '"it" was never measured'),
+        (lambda p, work: p.case("it").measure(work, setup=[*range(9)].pop), '"it" stopped after 9 rounds.*IndexError'),
         (nested, "inside another measurement"),
         (changed_settings, '"it" is used for two measurements'),
     ],
