@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
@@ -94,10 +94,9 @@ class GpuProfile:
         __tracebackhide__ = True
         if setup is not None and not callable(setup):
             raise UsageError(f"setup must be a function that takes no arguments, not {setup!r:.100}.")
-        self._names.add(name)
         recorder = self._recorder()
         turns = recorder.call_turns(name, case, reference, has_setup=setup is not None) if recorder else ONCE
-        watching = recorder.watching(name) if recorder else nullcontext()
+        watching = recorder.watching(name) if recorder else self._noting(name)
 
         async def awaited() -> Any:
             __tracebackhide__ = True
@@ -112,8 +111,13 @@ class GpuProfile:
     @contextmanager
     def _region(self, name: str, case: Case | None = None, reference: Hook = None) -> Iterator[None]:
         recorder = self._recorder()
-        with recorder.region(name, case, reference) if recorder else diverted(None):
+        with self._noting(name), recorder.region(name, case, reference) if recorder else diverted(None):
             yield
+
+    @contextmanager
+    def _noting(self, name: str) -> Iterator[None]:
+        """What raises was not measured, and so needs no verdict."""
+        yield
         self._names.add(name)
 
 

@@ -166,3 +166,42 @@ def test_a_script_is_gated_and_later_processes_measure_only_the_suspect(project)
     assert {name for name, count in rounds.items() if int(count) > 3} == {"ours200", "theirs200"}
     reproduce = shlex.split(done.out.split("To reproduce: ")[1].split("\n")[0])
     project.cli(*reproduce[1:]).expect(0, "1 unchanged")
+
+
+OUT_OF_MEMORY = """
+    import contextlib, triton, triton_gpu
+    def gemm(n):
+        if n > 1: raise MemoryError
+        kernel("gemm")
+    def sweep():
+        for n in (1, 2):
+            with contextlib.suppress(MemoryError): triton.testing.do_bench(lambda: gemm(n))
+"""
+
+
+def test_a_size_whose_exception_the_test_catches_gets_a_note_and_may_be_tried_again(project):
+    tests = """
+    def test_caught(gpu_profile):
+        sweep()
+        with contextlib.suppress(MemoryError): gpu_profile.case("big").measure(gemm, 2)
+    def test_falls_back(gpu_profile):
+        with contextlib.suppress(MemoryError): triton.testing.do_bench(lambda: gemm(2))
+        triton.testing.do_bench(lambda: gemm(1))
+    def test_held_to_a_speed_up(gpu_profile):
+        sweep()
+        with contextlib.suppress(MemoryError): gpu_profile.case("big", reference=list, min_speedup=2).measure(gemm, 2)
+    def test_nothing_else(gpu_profile):
+        kernel("inputs")
+        with contextlib.suppress(MemoryError): gpu_profile(gemm, 2)
+    """
+    project.tests(OUT_OF_MEMORY + tests)
+    done, entries = project.measure(status=4)
+    done.expect(4, 'The first call of "big" raised MemoryError', 'The first call of "gemm(n=2)" raised MemoryError')
+    assert {key for key, entry in entries.items() if entry.timed} == {"test_caught::gemm(n=1)", "test_falls_back::gemm"}
+    assert '"big" raised MemoryError' in entries["test_held_to_a_speed_up"].error
+    assert entries["test_nothing_else"].error
+
+
+def test_a_size_whose_exception_a_script_catches_gets_a_note(project):
+    script = project.script(OUT_OF_MEMORY + "    sweep()")
+    project.cli("run", "--processes=1", "--max-time=5ms", "--", sys.executable, script).expect(0, '"gemm::n=2" raised')

@@ -68,6 +68,9 @@ class ProcessTraces:
                 found[name].append(_rank(name, rounds, warmup, self._traces_of(script)))
         return dict(found)
 
+    def script_warnings(self) -> tuple[str, ...]:
+        return tuple(warning for script in self._scripts if script.recorded for warning in script.recorded.warnings)
+
     def parts(self, rank: Rank, windows: Sequence[Window]) -> list[Part]:
         """The kernels and copies of some of the rank's rounds."""
         if self.backend.name == HOST:

@@ -62,6 +62,8 @@ class Recorder:
         self._measurements: dict[str, Rounds] = {}
         self._sensors: dict[str, Sensors] = defaultdict(lambda: Sensors(session.gpus))
         self._declared_cases: dict[str, Case] = {}
+        #: What to say of each call that failed at once.
+        self._raised: dict[str, str] = {}
         self._open_rounds = 0
         self._in_reference = False
         with fakes.suspended():
@@ -98,8 +100,13 @@ class Recorder:
         try:
             yield
         except Exception as error:
-            if not self._in_reference and (windows := self._measurements[name].windows):
+            if self._in_reference:
+                raise
+            if windows := self._measurements[name].windows:
                 self._refuse(_STOPPED.format(of=_of(name), rounds=plural(len(windows), "round"), error=_summary(error)))
+            else:  # A sweep may catch this, as when a size does not fit in memory, and go on or try again.
+                del self._measurements[name]
+                self._raised[name] = f"the first call{_of(name)} raised {type(error).__name__}, so it was not measured."
             raise
 
     def body_turns(self) -> Turns:
@@ -108,7 +115,8 @@ class Recorder:
         turns = self._turns("", rounds, _BODY_FAILED, None, has_setup=False)
         timed, _ = next(turns)
         yield self._first_run(timed), None
-        if not (self._measurements or self._declared_cases or self._session.script_bytes() != script_bytes):
+        measures_itself = self._measurements or self._declared_cases or self._raised
+        if not measures_itself and self._session.script_bytes() == script_bytes:
             self._measurements[""] = rounds
             yield from turns
 
@@ -322,10 +330,11 @@ class Recorder:
             )
 
     def _report_unused_cases(self) -> None:
-        for name, case in self._declared_cases.items():
+        for name, case in (dict.fromkeys(self._raised, Case()) | self._declared_cases).items():
             if name not in self._measurements:
-                text = f'the case "{name}" was never measured. Call its measure() or enter its region().'
-                if case.min_speedup or not self._measurements:
+                unused = f'the case "{name}" was never measured. Call its measure() or enter its region().'
+                text = self._raised.get(name, unused)
+                if case.min_speedup or not (self._measurements or self._raised):
                     self._refuse(text)
                 self._recorded.warnings.append(text[0].upper() + text[1:])
 

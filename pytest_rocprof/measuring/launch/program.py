@@ -143,7 +143,7 @@ class Program(PacedSampler):
             return Outcome(error=str(error))
         # A script's do_bench calls are named `callable::parameters`, and those of one callable make a sweep.
         entry = replace(entry, case=entry.case.partition("::")[2], criteria=self.spec.criteria)
-        return Outcome({"": Sample(entry, device)})
+        return Outcome({"": Sample(entry, device)}, traces.script_warnings())
 
     def _by_range(self, traces: Sequence[Trace]) -> dict[str, Outcome]:
         if not (names := sorted({kernel.name for trace in traces for kernel in trace.dispatches.kernels})):
