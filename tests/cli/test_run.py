@@ -5,6 +5,8 @@ import shlex
 import sys
 from dataclasses import replace
 
+import pytest
+
 import pytest_rocprof as rp
 from tests.project import kernel_names
 
@@ -96,3 +98,15 @@ def test_calibrate_reports_each_tests_noise(project):
     assert "test_norm" not in done.out
     assert len(project.standin.launches()) == 4
     project.cli("calibrate", "--", "absent.py").expect(2, "pytest exited with status 4")
+
+
+@pytest.mark.parametrize("mark", ["pytest_rocprof.region", "standin_gpu.roctx"])
+def test_kernel_filters_do_not_apply_to_a_reference(project, mark):
+    text = f"""
+        for name in ["ours", "theirs"] * 8:
+            with {mark}(name):
+                kernel(name), kernel("fill")
+    """
+    options = ["--processes=1", "--reference=theirs", "--exclude=fill", "--format=json"]
+    tests = json.loads(project.cli("run", *options, *script(project, text)).expect(0).out)["tests"]
+    assert tests["ours"]["speedup"]["value"] == pytest.approx(2)

@@ -14,10 +14,14 @@ from .entries import Outcome
 _SEPARATORS = re.compile(r"(::|, ?| #|[/()\[\]])")
 
 
+def is_reference(test_id: str, part: str) -> bool:
+    return part in _SEPARATORS.split(test_id)
+
+
 def pair_references(ids: Collection[str], part: str) -> dict[str, str]:
     """Map each id that lacks `part` to its reference: the id that differs only by having it. "" means there is none."""
     parts = {test_id: _SEPARATORS.split(test_id) for test_id in ids}
-    references = {test_id for test_id in ids if part in parts[test_id]}
+    references = {test_id for test_id in ids if is_reference(test_id, part)}
     # Each provider may have a callable of its own, as in `gemm::provider=ours` and `torch.mm::provider=torch`.
     endings = Counter(test_id.partition("::")[2] for test_id in references)
     by_ending = {end: test_id for test_id in references if endings[end := test_id.partition("::")[2]] == 1 and end}

@@ -12,12 +12,13 @@ from ...devices.gpu import Gpu
 from ...errors import MeasureError
 from ...model.clock import boot_ns
 from ...model.device import Device
+from ...model.rounds import KEEP_ALL, KernelFilter
 from ...model.run import HOST, Run
 from ...model.trace import Trace
 from ...model.units import format_ns, plural
 from ...readers.runs import runs_from_traces
 from ..collect.entries import Outcome, Sample, check_globs, check_spec_globs, sample_of
-from ..collect.references import pair_references, with_references
+from ..collect.references import is_reference, pair_references, with_references
 from ..collect.traces import ProcessTraces, Rank, check_lifetime
 from ..inside.startup import with_startup
 from ..ipc.job import Job
@@ -123,7 +124,7 @@ class Program(PacedSampler):
         self._execute(self.command, job, {})
         traces = backend.collect(job.request)
         check_lifetime(traces, started_ns, boot_ns())
-        outcomes = self._by_region(ProcessTraces(backend, job, traces)) or self._by_range(traces)
+        outcomes = self._by_region(ProcessTraces(backend, job, traces)) or self._by_range(traces, self.spec.keep)
         if outcomes or job.tests:  # The caller reports tests that were asked for and did not appear.
             return outcomes
         raise MeasureError(self.runner.explained(f"the {backend.name} backend saw no kernel.", job, _NO_KERNEL))
@@ -137,30 +138,32 @@ class Program(PacedSampler):
     def _outcome(self, name: str, ranks: Sequence[Rank], traces: ProcessTraces) -> Outcome:
         if ranks[0].rounds.case and len(ranks) > 1:
             return Outcome(error=_SEVERAL_PROCESSES)
+        spec = replace(self.spec, keep=KEEP_ALL) if self.reference and is_reference(name, self.reference) else self.spec
         try:
-            entry, device = sample_of("", name, ranks, self.spec, traces)
+            entry, device = sample_of("", name, ranks, spec, traces)
         except MeasureError as error:
             return Outcome(error=str(error))
         # A script's do_bench calls are named `callable::parameters`, and those of one callable make a sweep.
         entry = replace(entry, case=entry.case.partition("::")[2], criteria=self.spec.criteria)
         return Outcome({"": Sample(entry, device)}, traces.script_warnings())
 
-    def _by_range(self, traces: Sequence[Trace]) -> dict[str, Outcome]:
+    def _by_range(self, traces: Sequence[Trace], keep: KernelFilter) -> dict[str, Outcome]:
         if not (names := sorted({kernel.name for trace in traces for kernel in trace.dispatches.kernels})):
             return {}
-        check_globs(names, self.spec.keep)
+        check_globs(names, keep)
         if dropped := sum(trace.dropped for trace in traces):
             raise MeasureError(f"the profiler dropped {plural(dropped, 'record')}. Measure a shorter run.")
         run = runs_from_traces(
             traces,
             by_range=any(len(trace.ranges) for trace in traces),
-            keep=self.spec.keep,
+            keep=keep,
             warmup=1 if self.spec.warmup is None else self.spec.warmup,
         )
+        unfiltered = self._by_range(traces, KEEP_ALL) if self.reference and keep != KEEP_ALL else {}
         return {
             name: Outcome(error=entry.error)
             if entry.error
             else Outcome({"": Sample(replace(entry, warnings=run.warnings), run.device)})
             for name, entry in run.tests.items()
             if entry.error or entry.processes or entry.counters
-        }
+        } | {name: outcome for name, outcome in unfiltered.items() if is_reference(name, self.reference)}
