@@ -167,3 +167,9 @@ def test_a_skipped_benchmark_is_listed_though_no_baseline_holds_it(run):
     Path("times.csv").write_text("name,ours_us,theirs_us\na,1,2\nb,nan,2\n")
     options = ["--key-column=name", "--time-column=ours_us", "--time-column=theirs_us", "--reference=theirs_us"]
     assert "Not gated:\n  ours_us[name=b]: skipped" in run(0, *options, "--min-speedup=1.5", "--", "cat", "times.csv")
+
+
+def test_advice_for_a_program_names_no_fixture(run):
+    gate = ["--baseline=base.json", "--processes=2", *COLUMNS, "--", "./table"]
+    run(0, *gate, ROWS="a:1000")
+    assert "clear it before each round. If the gain is real, record it with --update." in run(2, *gate, ROWS="a:1")

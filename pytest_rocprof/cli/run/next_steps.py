@@ -20,6 +20,7 @@ _AGAINST = ("against", "against-build", "against-env", "against-python")
 _PYTEST_OPTION = re.compile(
     r"--rocprof-(?=against|allow-other|backend|cold-cache|executable|gate|max-|processes|prune|report|save|update)"
 )
+_FIXTURE = re.compile(r",? (with|as in) gpu_profile\.measure\(function, setup=[\w.]+\)")
 _PHRASES = {
     " and that pytest's rootdir is the same": "",
     ", with rounds= on the marker": "",
@@ -32,7 +33,7 @@ _PHRASES = {
 def in_our_terms(text: str) -> str:
     for theirs, ours in _PHRASES.items():
         text = text.replace(theirs, ours)
-    return _PYTEST_OPTION.sub("--", text)
+    return _PYTEST_OPTION.sub("--", _FIXTURE.sub("", text))
 
 
 def with_next_steps(comparison: Comparison, measured: Run, args: argparse.Namespace) -> Comparison:
