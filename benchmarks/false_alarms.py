@@ -40,6 +40,8 @@ class Noise:
     #: Between one launch and the next.
     correlation: float = 0.0
     tick_ns: int = 1
+    #: Launches start anywhere within a tick, so that a duration is right on average and not always rounded up.
+    free_running: bool = False
     #: Student's t with 3 degrees of freedom between processes, and one launch in 20 slower by a Pareto factor.
     heavy: bool = False
 
@@ -51,6 +53,7 @@ NOISES = {
     "two-levels": Noise(jumpy=0.2, jump_chance=0.5),
     "autocorrelated": Noise(within=0.03, correlation=0.95),
     "ties": Noise(round_ns=(2e3, 20e3), tick_ns=160),
+    "ticks": Noise(round_ns=(2e3, 20e3), tick_ns=160, free_running=True),
     "heavy-tails": Noise(heavy=True),
 }
 
@@ -93,8 +96,11 @@ class Processes(Sequence):
         return tuple(self._made[first])
 
 
-def to_run(ns, tick_ns):
-    return Run({f"test_{i}": Entry(Processes(each, tick_ns)) for i, each in enumerate(ns)}, backend="rocprofv3")
+def to_run(ns, noise, rng):
+    """`ns` are the true durations, which the noise's timer rounds."""
+    ns = ns - rng.random(ns.shape) * noise.tick_ns if noise.free_running else ns
+    tests = {f"test_{i}": Entry(Processes(each, noise.tick_ns)) for i, each in enumerate(ns)}
+    return Run(tests, backend="rocprofv3")
 
 
 def simulate(noise, tests, builds, slowed_builds, seed=0, processes=None):
@@ -104,10 +110,10 @@ def simulate(noise, tests, builds, slowed_builds, seed=0, processes=None):
     failed = 0
     for number in range(max(builds, slowed_builds)):
         ns = durations(noise, tests, recorded + settings.plan.limit, rng)
-        baseline = replay_recording(to_run(ns[:, :recorded], noise.tick_ns), settings)
+        baseline = replay_recording(to_run(ns[:, :recorded], noise, rng), settings)
 
         def gate(current, baseline=baseline):
-            return replay_gating(baseline, to_run(current[:, recorded:], noise.tick_ns), settings).values()
+            return replay_gating(baseline, to_run(current[:, recorded:], noise, rng), settings).values()
 
         if number < builds:
             results = gate(ns)
