@@ -125,3 +125,10 @@ def test_perf_report_gives_the_title_and_adds_its_arguments(bench):
     for n in (8,):
         bench(gemm, title="plot", point={"m": 1, "provider": "ours", "n": n})
     assert bench == ["plot(n=8, m=1, provider=ours)"]
+
+
+def test_an_index_into_a_list_is_a_position_so_the_shapes_name_the_calls(bench):
+    inputs = [np.ones(2, "f4"), np.ones(5, "f4")]
+    for i in range(len(inputs)):
+        bench(functools.partial(gemm, inputs[i]))
+    assert bench == ["gemm(float32[2])", "gemm(float32[5])"]

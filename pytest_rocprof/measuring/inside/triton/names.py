@@ -37,7 +37,7 @@ _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 class _Loop(NamedTuple):
     line: int
     body: range
-    #: None for a `while` loop.
+    #: None for a `while` loop, and for one over `range(len(...))`, whose variable is only a position.
     variables: tuple[str, ...] | None
 
 
@@ -52,7 +52,7 @@ def name_of(function: object, call: Call, taken: Container[str], form: str = IN_
                 values |= {name: frame.f_locals[name] for name in loop.variables or () if name in frame.f_locals}
     parameters = [f"{name}={_short(_text(value))}" for name, value in {**values, **call.point}.items()]
     if counted and not call.point and (shapes := dict.fromkeys(map(_text, _tensors(function)))):
-        # A `while` loop has no variable to tell its passes apart, so the shapes of the inputs must.
+        # No variable tells the loop's passes apart, so the shapes of the inputs must.
         parameters.append(_short(", ".join(shapes)))
     label = call.title or label_of(function)
     name = form.format(label, ", ".join(parameters)) if parameters else label
@@ -100,8 +100,10 @@ def _loops(file: str) -> list[_Loop]:
     return loops
 
 
-def _variables(loop: ast.For | ast.AsyncFor | ast.comprehension) -> tuple[str, ...]:
+def _variables(loop: ast.For | ast.AsyncFor | ast.comprehension) -> tuple[str, ...] | None:
     """Without the index of `enumerate`, which is a position, and without names that start with an underscore."""
+    if ast.unparse(loop.iter).startswith("range(len("):
+        return None
     targets = [loop.target]
     if isinstance(loop.target, ast.Tuple) and ast.unparse(loop.iter).startswith("enumerate("):
         targets = loop.target.elts[1:]
