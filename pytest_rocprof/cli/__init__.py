@@ -30,11 +30,16 @@ _COMMANDS = {
     "doctor": "check devices, backends and counters",
 }
 _ON_ONE_TRACE = ("summary", "query", "convert")
+#: The commands that start another, whose options would be taken for ours.
+_WRAPPERS = {
+    "run": "If they are the program's, put -- before its name.",
+    "calibrate": "If they are pytest's, put -- before them.",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    args = _parser(arguments[0] if arguments else "").parse_args(arguments, argparse.Namespace(arguments=arguments))
+    args = _parse(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The C locale cannot encode a name in another script.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -56,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    chosen = arguments[0] if arguments else ""
     parser = argparse.ArgumentParser(
         prog="rocprof-gate",
         description="Read GPU traces, and gate on kernel performance.",
@@ -72,4 +78,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             module = import_module(f".traces.{name}" if name in _ON_ONE_TRACE else f".{name}", __name__)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    return parser
+    args, unknown = parser.parse_known_args(arguments, argparse.Namespace(arguments=arguments))
+    if unknown:
+        wraps = chosen in _WRAPPERS and "--" not in arguments
+        hint = f". {_WRAPPERS[chosen]}" if wraps else ""
+        commands.choices.get(chosen, parser).error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return args

@@ -141,6 +141,15 @@ def test_bad_options_stop_it_before_the_program_runs(run, options, message):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize("line", ["run ./bench --benchmark_min_time=1", "calibrate -k gemm"])
+def test_a_forgotten_separator_is_named(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    message = capsys.readouterr().err
+    assert message.startswith(f"usage: rocprof-gate {line.split()[0]}")
+    assert "put -- before" in message
+
+
 def test_google_benchmark_is_gated_and_later_runs_measure_only_the_suspect(run):
     build = ["c++", "-x", "c++", "-", "-o", "bench", "-lbenchmark", "-lpthread"]
     if not shutil.which("c++") or subprocess.run(build, input=GOOGLE, text=True, capture_output=True).returncode:

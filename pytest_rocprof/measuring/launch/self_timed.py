@@ -71,7 +71,7 @@ class SelfTimedProgram(Program):
             raise InputError(str(error).replace(str(path), source)) from None
         if run or job.tests:  # Google Benchmark writes nothing if the filter matches nothing.
             return run or Run({})
-        advice = "Check that it was built with Google Benchmark, and that a benchmark ran."
+        advice = "Check that it was built with Google Benchmark, that a benchmark ran, and that its output is JSON."
         if self.columns or self.file:
             advice = "Check the name after --timings." if self.file else "If it writes a file, name it with --timings."
         raise MeasureError(self.runner.explained(f"found no timings in {source}.", job, advice))
