@@ -49,12 +49,8 @@ class Row(NamedTuple):
     series: Series
 
 
-def processor(device: Device) -> str:
-    return "CPU" if device.is_cpu else "GPU"
-
-
 def time_name(measured: Comparison | Run) -> str:
-    return {HOST: "host time", TIMINGS: "time"}.get(measured.backend) or f"{processor(measured.device)} time"
+    return {HOST: "host time", TIMINGS: "time"}.get(measured.backend) or f"{measured.device.processor} time"
 
 
 def has_kernels(backend: str) -> bool:
@@ -84,7 +80,7 @@ def rows(result: Result, comparison: Comparison) -> list[Row]:
     """The test's total, busy and host time, then its kernels and copies. No two have the same label."""
     wholes = (
         (f"total {time_name(comparison)}", result.total),
-        (f"{processor(comparison.device)} busy time", result.busy),
+        (f"{comparison.device.processor} busy time", result.busy),
         ("host time", result.host),
     )
     found = [Row(label, series) for label, series in wholes if series]
@@ -284,7 +280,7 @@ def speedup(result: Result) -> str:
 
 def figures(result: Result, comparison: Comparison) -> dict[str, tuple[str, str]]:
     """`Result.figures`, with no mention of a GPU where the device is a CPU."""
-    busy = f"{processor(comparison.device)} busy"
+    busy = f"{comparison.device.processor} busy"
     return {busy if label == "GPU busy" else label: pair for label, pair in result.figures.items()}
 
 
