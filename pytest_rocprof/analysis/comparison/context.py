@@ -9,12 +9,10 @@ from ...model.run import Entry
 from ...model.units import format_ns
 from . import environment, wording
 from .budgets import Objection
+from .pairing import MATERIAL
 from .series import Doubt, Finding
 from .values import Series, Verdict
 
-#: A kernel that does not look slower keeps its test undecided only if what it may have lost beyond its threshold is
-#: more than this share of the total's threshold. Otherwise no test of many kernels would ever be cleared.
-MATERIAL = 0.1
 _MOST_DOUBTS = 3
 _FUSED = "Other kernels gave up as much time, as in a fusion, so the total decides."
 _OVERLAPS = "It takes longer because kernels now overlap more, so the time for which the GPU is busy decides."
@@ -137,6 +135,7 @@ def _matters(finding: Finding, total: Finding, gained: bool) -> bool:
         return False
     if finding.doubt is Doubt.UNLIKE and finding.series.before:
         return finding.series.before.round_ns > total.limit_ns
+    # If every doubt counted, no test of many kernels would ever be cleared.
     return finding.over or finding.unexplored_ns > MATERIAL * total.limit_ns
 
 

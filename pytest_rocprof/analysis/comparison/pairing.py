@@ -16,6 +16,9 @@ from .values import Settings
 #: Three ticks of a 25 MHz GPU timer. A smaller difference between two medians can be rounding alone.
 DEFAULT_FLOOR_NS = 120
 
+#: A time is material to a test if it is more than this share of the slowdown that its total is allowed.
+MATERIAL = 0.1
+
 #: Kernels count as overlapping where the GPU is busy for this much less than their sum. Timers alone can give less.
 _LEAST_OVERLAP = 0.01
 
@@ -41,6 +44,8 @@ class Pair(NamedTuple):
     floor_ns: int
     #: The marker names this kernel, so it has to be shown to be within its threshold however small it is.
     singled_out: bool = False
+    #: A rise of each launch by less than this is too little to matter. Unlike the floor, it excuses no extra launch.
+    negligible_ns: float = 0.0
 
 
 def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
@@ -76,8 +81,17 @@ def pair_series(old: Entry, new: Entry, settings: Settings) -> list[Pair]:
 
     for name in sorted({name for process in old.processes + new.processes for name in process.copies}):
         copies = [_track(entry, [[process.copies.get(name)] for process in entry.processes]) for entry in (old, new)]
-        pairs.append(Pair(name, "copy", copies[0], copies[1], threshold, floor_ns))
+        negligible_ns = _negligible_ns(old, copies[0], threshold)
+        pairs.append(Pair(name, "copy", copies[0], copies[1], threshold, floor_ns, negligible_ns=negligible_ns))
     return pairs
+
+
+def _negligible_ns(old: Entry, copies: Track | None, threshold: float) -> float:
+    """A small copy's time is the latency of the driver and the host, which drifts with the machine's load."""
+    if copies is None:
+        return 0.0
+    per_round = sum(samples.count for samples in copies.samples) / sum(copies.rounds)
+    return MATERIAL * threshold * min(process.total.median for process in old.processes) / max(per_round, 1)
 
 
 def _thinned_like(old: Track, new: Track) -> Track:

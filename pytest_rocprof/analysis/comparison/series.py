@@ -17,7 +17,7 @@ from ...model.units import format_change
 from ..samples import BANDS, COARSEST_STEP_NS, ROUNDING_NS, Table, positions_by, timer_step_ns
 from ..verdict import rule, statistics
 from ..verdict.schedule import worth_clearing
-from ..verdict.statistics import SAME_LAUNCHES, TAIL_SAMPLES, TAIL_THRESHOLD, Outcome, judge_statistics
+from ..verdict.statistics import SAME_LAUNCHES, TAIL_SAMPLES, TAIL_THRESHOLD, Allowance, Outcome, judge_statistics
 from .pairing import Pair, by_key
 from .sides import sides_of, tabulate
 from .values import Series, Settings, Side, Verdict
@@ -107,9 +107,10 @@ def judge_series(tests: Sequence[Sequence[Pair]], rivals: Rivals, settings: Sett
     alike = positions_by(zip((pair.kind for pair in pairs), old.sizes, new.sizes, strict=True))
     for (kind, *sizes), positions in alike.items():
         if all(sizes):
-            threshold, floor_ns = np.array([(pairs[n].threshold, pairs[n].floor_ns) for n in positions], float).T
+            chosen = (pairs[n] for n in positions)
+            allowed = Allowance(*np.array([(p.threshold, p.floor_ns, p.negligible_ns) for p in chosen], float).T)
             blocks, count = (old.block(positions), new.block(positions)), partial(rivals.count, kind)
-            for row, outcome in judge_statistics(*blocks, threshold, floor_ns, count, part=kind in _PARTS):
+            for row, outcome in judge_statistics(*blocks, allowed, count, part=kind in _PARTS):
                 outcomes[positions[row]].append(outcome)
     sides = sides_of(tracks[0], old), sides_of(tracks[1], new)
     findings = (_finding(*each, settings) for each in zip(pairs, *sides, outcomes, strict=True))

@@ -36,6 +36,14 @@ JITTER_NS, MOST_JITTER = 300, 0.05
 _FEWEST_LAUNCHES = 3
 
 
+class Allowance(NamedTuple):
+    """The rise that each series is allowed. `negligible_ns` is a second floor, for durations but not launch counts."""
+
+    threshold: Floats
+    floor_ns: Floats
+    negligible_ns: Floats
+
+
 class Statistic(NamedTuple):
     name: Name
     column: int
@@ -64,7 +72,7 @@ class Outcome(NamedTuple):
 
 
 def judge_statistics(
-    old: Floats, new: Floats, threshold: Floats, floor_ns: Floats, rivals: Callable[[int, Floats], Ints], *, part: bool
+    old: Floats, new: Floats, allowed: Allowance, rivals: Callable[[int, Floats], Ints], *, part: bool
 ) -> Iterator[tuple[int, Outcome]]:
     """By row: the median of every series, and then each other statistic that is over its limit.
 
@@ -87,27 +95,26 @@ def judge_statistics(
         for row, *values in zip(*(each[wanted].tolist() for each in columns), strict=True):
             yield row, Outcome(name, column, *values)
 
-    limit = _limit(old, threshold, floor_ns)
+    limit = _limit(old, allowed)
     medians = dict(judged(Statistic("p50", CENTRE, np.ones(len(old), bool), limit)))
     # Interference only adds time, so the fastest launches can confirm a slower median that is too noisy by itself.
     # As a second try at the same question, that test gets half the level.
     unconfirmed = np.array([each.change > each.limit and not each.confirmed for each in medians.values()])
-    second_try = Statistic("p50", P5, unconfirmed, _limit(old, threshold, floor_ns, P5))
+    second_try = Statistic("p50", P5, unconfirmed, _limit(old, allowed, P5))
     for row, fastest in judged(second_try, FAIL_ALPHA / 2):
         if fastest.confirmed:
             medians[row] = medians[row]._replace(slower=True, confirmed=True, p_value=fastest.p_value)
     yield from medians.items()
-    for statistic in _beyond_the_median(old, new, threshold, floor_ns, part):
+    for statistic in _beyond_the_median(old, new, allowed, part):
         yield from judged(statistic)
 
 
-def _limit(old: Floats, threshold: Floats, floor_ns: Floats, column: int = P50) -> Floats:
+def _limit(old: Floats, allowed: Allowance, column: int = P50, least: float = 0.0) -> Floats:
+    threshold, floor_ns = np.maximum(allowed.threshold, least), np.maximum(allowed.floor_ns, allowed.negligible_ns)
     return np.asarray(np.log1p(np.maximum(threshold, floor_ns / np.maximum(_typical(old, column), 1))))
 
 
-def _beyond_the_median(
-    old: Floats, new: Floats, threshold: Floats, floor_ns: Floats, part: bool
-) -> Iterator[Statistic]:
+def _beyond_the_median(old: Floats, new: Floats, allowed: Allowance, part: bool) -> Iterator[Statistic]:
     """What can get slower while the median stays."""
 
     def limit(column: int, least: float) -> Floats:
@@ -116,7 +123,7 @@ def _beyond_the_median(
         # A quantile can sit on the edge of the outliers with no process showing it. A mean has no such edge.
         if column != MEAN or old.shape[1] < BASELINE_PROCESSES:
             noise = np.maximum(noise, _sampling_error(old, column))
-        return np.asarray(np.maximum(_limit(old, np.maximum(threshold, least), floor_ns, column), 2 * noise))
+        return np.asarray(np.maximum(_limit(old, allowed, column, least), 2 * noise))
 
     for column in TAIL_SAMPLES:
         judged = has_tail(old, column) & has_tail(new, column, share=0.5)
@@ -128,6 +135,7 @@ def _beyond_the_median(
         yield Statistic("mean", MEAN, old[:, :, COUNT].min(axis=1) > 1, limit(MEAN, 0))
         return
     # More launches count when they cost more time: work that was split in two is no regression.
+    threshold, floor_ns, _ = allowed
     before, after = _typical(old, LAUNCHES), _typical(new, LAUNCHES)
     before_ns, after_ns = before * _typical(old, MEAN), after * _typical(new, MEAN)
     more = (after - before >= EXTRA_LAUNCHES) & (after_ns - before_ns > np.maximum(threshold * before_ns, floor_ns))

@@ -133,6 +133,24 @@ def test_copies_are_gated_as_kernels_are():
     assert (more.verdict, more.causes) == ("regressed", ("host to device copies per round rose from 1 to 2",))
 
 
+def test_a_slower_copy_fails_only_if_it_matters_to_the_test():
+    def copying(small_us, large_us=800, kernel_us=100_000, seed=1):
+        copies = [small_us * US] * 9 + [large_us * US] * 3
+        return entry({"scan": kernel_us * US}, copies={"host to device": copies}, seed=seed)
+
+    old = copying(2, seed=0)
+    assert judge(old, copying(4)).verdict == "unchanged"
+    assert judge(old, copying(40)).verdict == "regressed"
+    assert judge(old, copying(2, large_us=1000)).verdict == "regressed"
+    assert judge(copying(2, kernel_us=100, seed=0), copying(4, kernel_us=100)).verdict == "regressed"
+
+
+def test_an_extra_copy_fails_however_short_it_is():
+    old, new = (entry({"scan": 100_000 * US}, copies={"device to host": [2 * US] * n}, seed=n) for n in (1, 2))
+    assert judge(old, new).copies[0].statistic == "launches"
+    assert judge(old, new).verdict == "regressed"
+
+
 def test_a_copy_in_a_new_direction_is_held_to_the_totals_threshold():
     assert judge(STEP, entry(STEP, copies={"device to host": 5 * US})).verdict == "unchanged"
     costly = judge(STEP, entry(STEP, copies={"device to host": 200 * US}))
