@@ -25,8 +25,11 @@ _RATES = {"flops": ("TFLOP/s", 1e-3), "bytes": ("GB/s", 1.0), "items": ("items/s
 #: Host time and memory that are not gated get a note when they rise by this much. Host time is often a third off.
 _NOTABLE_RISE = 0.5
 
+#: By unit: the rate before and after.
+Rates = dict[str, tuple[float | None, float | None]]
 
-def throughput(old: Entry, new: Entry, time: Series) -> dict[str, tuple[float | None, float | None]]:
+
+def throughput(old: Entry, new: Entry, time: Series) -> Rates:
     """`time` is the busy time where kernels overlap, and otherwise the total."""
     sides = (old.criteria.work or new.criteria.work, time.before), (new.criteria.work, time.after)
     rates = {}
@@ -70,13 +73,11 @@ def _host_times(entry: Entry) -> list[float]:
     return [process.host.median for process in entry.processes if process.host]
 
 
-def figures(old: Entry, new: Entry, time: Series, copies: Sequence[Series]) -> dict[str, tuple[str, str]]:
+def figures(old: Entry, new: Entry, rates: Rates, copies: Sequence[Series]) -> dict[str, tuple[str, str]]:
     before = _figures(old, {copy.name: copy.before for copy in copies})
     after = _figures(new, {copy.name: copy.after for copy in copies})
-    rates = {
-        unit: (number(a) if a else "", number(b) if b else "") for unit, (a, b) in throughput(old, new, time).items()
-    }
-    return rates | {label: (before.get(label, ""), after.get(label, "")) for label in {**after, **before}}
+    shown = {unit: (number(a) if a else "", number(b) if b else "") for unit, (a, b) in rates.items()}
+    return shown | {label: (before.get(label, ""), after.get(label, "")) for label in {**after, **before}}
 
 
 def _figures(entry: Entry, copies: Mapping[str, Side | None]) -> dict[str, str]:

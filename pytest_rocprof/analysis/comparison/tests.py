@@ -59,6 +59,7 @@ def judge_test(test_id: str, old: Entry, new: Entry, findings: Sequence[Finding]
         total = replace(total, notes=(*total.notes, gaps))
     parts = sorted((_diagnosed(each, architecture) for each in series if each.kind not in whole), key=_worst_first)
     copies = tuple(each for each in parts if each.kind == "copy")
+    rates = figures.throughput(old, new, whole.get("busy", total))
     advice = [objection.advice for objection in deciding]
     if verdict is Verdict.REGRESSED:
         advice.append(environment.other_card(old, new))
@@ -75,8 +76,8 @@ def judge_test(test_id: str, old: Entry, new: Entry, findings: Sequence[Finding]
         notes=(*new.warnings, *wording.assumption(findings[0]), *figures.ungated_changes(old, new, settings)),
         advice=_distinct([*advice, wording.unjudged_tails(total)]),
         environment=environment.differences(old, new) if old.processes else {},
-        figures=figures.figures(old, new, whole.get("busy", total), copies),
-        throughput=figures.throughput(old, new, whole.get("busy", total)),
+        figures=figures.figures(old, new, rates, copies),
+        throughput=rates,
         speedup=speedup,
         case=new.case,
         location=new.location,
